@@ -1,0 +1,3 @@
+from polykern.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,35 @@
+"""The `polykern` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from polykern.errors import Error, TargetError
+
+COMMANDS = {
+    "build": "compile sources into one library for a list of targets",
+    "toolchain": "install or show the CUDA and HIP compilers",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return 0 for success, 1 for a finding or failure, 2 for wrong usage."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="polykern")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in argv[:1]:  # Only the chosen command pays for its imports.
+            module = importlib.import_module(f"polykern.cli.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    try:
+        status: int = args.run(args)
+    except (Error, OSError) as error:
+        print(f"polykern: {error}", file=sys.stderr)
+        return 2 if isinstance(error, TargetError) else 1
+    except KeyboardInterrupt:
+        return 130
+    return status
