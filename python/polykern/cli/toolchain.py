@@ -1,0 +1,109 @@
+"""`polykern toolchain`: install the pinned compilers, or show which ones a build would use."""
+
+import argparse
+import dataclasses
+import json
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from polykern import toolchain
+from polykern.errors import ToolchainError
+from polykern.targets import lookup, parse_targets
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    install = actions.add_parser("install", help="download pinned compilers into the user cache")
+    install.add_argument(
+        "components",
+        nargs="*",
+        type=_component,
+        metavar="{host,cuda,hip}",
+        help="what to install (default: all three)",
+    )
+    install.add_argument("--targets", help="install only what this machine lacks to build these")
+    install.add_argument("--channel", default="conda-forge", help="a mirror of conda-forge")
+    show = actions.add_parser("show", help="show the compilers that a build would use")
+    show.add_argument("--targets", help="show what builds these, and fail if nothing does")
+    show.add_argument("--json", action="store_true")
+    actions.add_parser("env", help="print the shell line that selects the host compiler")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.action == "env":
+        print(f"export CXX={shlex.quote(str(toolchain.find_host().cxx))}")
+        return 0
+    targets = [] if args.targets is None else parse_targets(args.targets)
+    return _install(args, targets) if args.action == "install" else _show(args, targets)
+
+
+def _component(text: str) -> str:
+    if text.lower() not in toolchain.COMPONENTS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not host, cuda or hip")
+    return text.lower()
+
+
+def _needed(targets: Sequence[str]) -> list[str]:
+    platforms = {"host", *(lookup(name).platform for name in targets)}
+    return [name for name in toolchain.COMPONENTS if name in platforms or not targets]
+
+
+def _find(
+    component: str, targets: Sequence[str]
+) -> toolchain.Host | toolchain.Cuda | toolchain.Hip:
+    if component == "cuda":
+        toolchain.find_cuda(targets)  # A missing nvcc comes before a missing host compiler.
+        return toolchain.find_cuda(targets, host=toolchain.find_host(targets))
+    others = [name for name in targets if lookup(name).platform != "cuda"]
+    try:
+        host = toolchain.find_host(targets)
+    except ToolchainError:
+        host = toolchain.find_host(others)
+    return host if component == "host" else toolchain.find_hip(targets, host=host)
+
+
+def _install(args: argparse.Namespace, targets: Sequence[str]) -> int:
+    try:
+        from polykern.toolchain.install import install
+    except ModuleNotFoundError as error:
+        raise ToolchainError(f"{error}; install polykern with its `build` extra") from None
+
+    def add(components: Sequence[str]) -> None:
+        for component in components:
+            print(f"{component:<5} {install(component, channel=args.channel)}", flush=True)
+
+    add(args.components or ([] if targets else toolchain.COMPONENTS))
+    for component in _needed(targets) if targets else ():
+        try:
+            found = _find(component, targets)
+            print(f"{component:<5} {_summary(found)}")
+        except ToolchainError:
+            add(["host", "cuda"] if component == "cuda" else [component])
+            _find(component, targets)
+    return 0
+
+
+def _show(args: argparse.Namespace, targets: Sequence[str]) -> int:
+    report: dict[str, Any] = {"cache": toolchain.cache_dir()}
+    lines, status = [], 0
+    for component in _needed(targets):
+        try:
+            found = _find(component, targets)
+            report[component], text = dataclasses.asdict(found), _summary(found)
+        except ToolchainError as error:
+            report[component], text = {"problem": str(error)}, str(error)
+            status = 1 if targets else 0
+        lines.append(f"{component:<5} " + text.replace("\n", "\n      "))
+    print(json.dumps(report, indent=2, default=str) if args.json else "\n".join(lines))
+    return status
+
+
+def _summary(found: toolchain.Host | toolchain.Cuda | toolchain.Hip) -> str:
+    if isinstance(found, toolchain.Host):
+        what, path = f"{found.name} {found.version}, glibc {found.glibc}", found.cxx
+    elif isinstance(found, toolchain.Cuda):
+        what, path = f"nvcc {found.version}", found.nvcc
+    else:
+        what, path = f"clang {found.version}, HIP {found.hip_version}", found.clang
+    return f"{what} ({found.origin}): {path}"
