@@ -1,0 +1,112 @@
+# polykern_add_library: compiles sources once per target, seals each slice, and links them.
+# polykern/build/plan.py reads the arguments and decides everything; this file makes the targets.
+
+cmake_policy(VERSION 3.25...4.1)
+
+function(polykern_add_library name)
+  set(pk_folder "${CMAKE_CURRENT_BINARY_DIR}/${name}.slices")
+  if(NOT POLYKERN_PYTHON)
+    find_program(POLYKERN_PYTHON NAMES ${Python_EXECUTABLE} ${Python3_EXECUTABLE} python3
+                 DOC "The Python that plans and seals polykern libraries" REQUIRED)
+  endif()
+  set(pk_run "${POLYKERN_PYTHON}" -I -S "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run.py")
+  _polykern_plan(${ARGN})
+  include("${pk_folder}/plan.cmake")  # The other pk_ variables.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pk_inputs})
+  _polykern_add_glue(polykern_slice slice)
+  if(pk_cpu_slugs)
+    _polykern_add_glue(polykern_slice_cpu slice/cpu)
+  endif()
+
+  # CMake gives a source one language per directory, so each platform has a directory.
+  foreach(pk_platform IN LISTS pk_platforms)
+    add_subdirectory("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/slices" "${pk_folder}/${pk_platform}"
+                     EXCLUDE_FROM_ALL)
+  endforeach()
+
+  if(pk_per_target)
+    # NAME builds them all, and holds the settings that they share.
+    file(CONFIGURE OUTPUT "${pk_folder}/empty.cpp" CONTENT "")
+    add_library(${name} OBJECT "${pk_folder}/empty.cpp")
+    set(libraries "")
+    foreach(slug IN LISTS pk_slugs)
+      _polykern_link(${name}.${slug} ${slug})
+      foreach(setting IN ITEMS LINK_LIBRARIES LINK_OPTIONS LINK_DIRECTORIES)
+        _polykern_inherit(${name}.${slug} ${name} ${setting})
+      endforeach()
+      list(APPEND libraries ${name}.${slug})
+    endforeach()
+    add_dependencies(${name} ${libraries})
+  else()
+    _polykern_link(${name} ${pk_slugs})
+    set(libraries ${name})
+  endif()
+  set_target_properties(${name} PROPERTIES
+    POLYKERN_TARGETS "${pk_targets}" POLYKERN_LIBRARIES "${libraries}")
+endfunction()
+
+function(_polykern_plan)
+  execute_process(
+    COMMAND ${pk_run} plan
+      "folder=${pk_folder}" "source_dir=${CMAKE_CURRENT_SOURCE_DIR}"
+      "top_source_dir=${CMAKE_SOURCE_DIR}" "top_binary_dir=${CMAKE_BINARY_DIR}"
+      "cxx=${CMAKE_CXX_COMPILER}"
+      "nvcc=${CMAKE_CUDA_COMPILER}"
+      "clang=${CMAKE_HIP_COMPILER}" "targets=${POLYKERN_TARGETS}" -- ${name} ${ARGN}
+    RESULT_VARIABLE status ERROR_VARIABLE problem ERROR_STRIP_TRAILING_WHITESPACE)
+  if(NOT status EQUAL 0)
+    # The leading space keeps CMake from breaking a command that the message quotes.
+    message(FATAL_ERROR " polykern_add_library(${name}): ${problem}")
+  endif()
+endfunction()
+
+# Code that is the same in every slice is compiled once for the project.
+function(_polykern_add_glue glue folder)
+  if(NOT TARGET ${glue})
+    file(GLOB sources "${pk_runtime}/${folder}/*.cpp")
+    add_library(${glue} OBJECT EXCLUDE_FROM_ALL ${sources})
+    _polykern_compile_as_slice(${glue})
+    target_compile_options(${glue} PRIVATE ${pk_glue_options})
+  endif()
+endfunction()
+
+function(_polykern_compile_as_slice target)
+  set_target_properties(${target} PROPERTIES
+    CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF
+    POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF
+    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden HIP_VISIBILITY_PRESET hidden)
+  target_include_directories(${target} PRIVATE "${pk_runtime}/include")
+endfunction()
+
+function(_polykern_inherit target from setting)
+  set_property(TARGET ${target} APPEND PROPERTY ${setting}
+               "$<TARGET_GENEX_EVAL:${from},$<TARGET_PROPERTY:${from},${setting}>>")
+endfunction()
+
+# Seals the slices with these slugs, and links them into one library.
+function(_polykern_link library)
+  add_library(${library} SHARED)
+  foreach(slug IN LISTS ARGN)
+    set(parts ${name}.${slug}.objects polykern_slice)
+    if(slug IN_LIST pk_cpu_slugs)
+      list(APPEND parts polykern_slice_cpu)
+    endif()
+    list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+    set(sealed "${pk_folder}/${slug}.o")
+    add_custom_command(
+      OUTPUT "${sealed}"
+      COMMAND ${pk_run} seal "${pk_folder}/${slug}.json" "${sealed}" ${objects}
+      DEPENDS ${parts} ${objects} "${pk_folder}/${slug}.json" ${pk_sealer}
+      COMMENT "Sealing ${name} for ${pk_${slug}_target}"
+      COMMAND_EXPAND_LISTS VERBATIM)
+    target_sources(${library} PRIVATE "${sealed}")
+    if(slug IN_LIST pk_cuda_slugs)
+      set(cudart "${pk_cudart}")
+    endif()
+  endforeach()
+  set_target_properties(${library} PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_options(${library} PRIVATE ${pk_link_options})
+  # Set as a property, so that the author may use either form of target_link_libraries.
+  set_property(TARGET ${library} APPEND PROPERTY LINK_LIBRARIES
+               ${cudart} ${CMAKE_DL_LIBS} rt pthread)
+endfunction()

@@ -1,0 +1,25 @@
+# Installs polykern, into the wheel's package or into a prefix. Both mirror the checkout.
+
+if(SKBUILD_STATE STREQUAL "editable")
+  return()  # An editable install uses the checkout's files.
+endif()
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+if(SKBUILD)
+  set(root polykern)
+  # An archive from the wheel's compiler would not link with an older one, so sources ship.
+  install(DIRECTORY runtime DESTINATION ${root})
+else()
+  set(root ${CMAKE_INSTALL_DATADIR}/polykern)
+  install(DIRECTORY python/polykern DESTINATION ${root}/python FILES_MATCHING PATTERN *.py
+          PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY runtime/include runtime/slice DESTINATION ${root}/runtime)
+  install(TARGETS polykern_runtime ARCHIVE DESTINATION ${root}/lib)
+endif()
+
+set(version_file "${PROJECT_BINARY_DIR}/polykern-config-version.cmake")
+write_basic_package_version_file("${version_file}" COMPATIBILITY SameMinorVersion)
+install(FILES "${version_file}" DESTINATION ${root}/cmake)
+install(DIRECTORY cmake DESTINATION ${root} PATTERN install-self.cmake EXCLUDE)

@@ -1,0 +1,24 @@
+# Enables CUDA or HIP in this directory, with the compiler that the plan chose.
+
+set(CMAKE_${language}_COMPILER "${pk_${pk_platform}_compiler}")
+# CMake's trial link takes seconds, and for HIP it needs a runtime that kernels do not.
+set(CMAKE_${language}_COMPILER_FORCED ON)
+
+if(language STREQUAL "CUDA")
+  set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
+else()
+  # CMake insists on ROCm's hip-lang package, which only says how to link that runtime.
+  set(CMAKE_HIP_PLATFORM amd)
+  set(CMAKE_HIP_COMPILER_ROCM_ROOT "${CMAKE_BINARY_DIR}/polykern/rocm")
+  file(CONFIGURE OUTPUT "${CMAKE_HIP_COMPILER_ROCM_ROOT}/lib/cmake/hip-lang/hip-lang-config.cmake"
+       CONTENT "")
+  set(CMAKE_HIP_ARCHITECTURES OFF)
+  set(CMAKE_HIP_COMPILER_ID_FLAGS_ALWAYS -c -nogpuinc -nogpulib --cuda-host-only)
+endif()
+enable_language(${language})
+
+# The plan gives the standard, as CMake 3.25 does not know that nvcc has C++20.
+unset(CMAKE_${language}_STANDARD)
+unset(CMAKE_${language}_STANDARD_DEFAULT)
+set(CMAKE_CUDA_SEPARABLE_COMPILATION OFF)
+set(CMAKE_CUDA_USE_RESPONSE_FILE_FOR_INCLUDES OFF)

@@ -1,0 +1,107 @@
+"""The compilers of one library, and what each needs to compile a slice."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from polykern.targets import Target
+from polykern.toolchain import Cuda, Hip, Host, find_cuda, find_hip, find_host
+
+# Projects that set no build type would otherwise ship unoptimised kernels.
+OPTIMISE = "$<$<CONFIG:>:-O3>"
+
+
+@dataclass(frozen=True)
+class Compilers:
+    """Each is looked for only if a target needs it. An empty path leaves the choice to polykern."""
+
+    targets: list[str]
+    cxx: str
+    nvcc: str
+    clang: str
+
+    @cached_property
+    def host(self) -> Host:
+        return find_host(cxx=self.cxx)
+
+    @cached_property
+    def cuda(self) -> Cuda:
+        return find_cuda(self.targets, host=self.host, nvcc=self.nvcc)
+
+    @cached_property
+    def hip(self) -> Hip:
+        return find_hip(self.targets, host=self.host, clang=self.clang)
+
+    @cached_property
+    def binutils(self) -> dict[str, str]:
+        names = {"as": "as", "ld": "ld.bfd", "objcopy": "objcopy", "readelf": "readelf"}
+        return {key: str(self.host.tool(name)) for key, name in names.items()}
+
+    def program(self, platform: str) -> Path:
+        if platform == "cpu":
+            return self.host.cxx
+        return self.cuda.nvcc if platform == "cuda" else self.hip.clang
+
+    def include_dirs(self, platform: str) -> list[Path]:
+        """The vendor's headers, which the host compiler does not find by itself."""
+        if platform == "cpu":
+            return []
+        folder = self.cuda.include_dir if platform == "cuda" else self.hip.include_dir
+        return [path for path in (folder, folder / "cccl") if path.is_dir() and path != _SYSTEM]
+
+    def description(self, platform: str) -> str:
+        host = f"{self.host.name} {self.host.version}"
+        if platform == "cuda":
+            return f"nvcc {self.cuda.version}, {host}"
+        if platform == "hip":
+            return f"clang {self.hip.version}, HIP {self.hip.hip_version}, {host}"
+        return host
+
+    def major(self, platform: str) -> int:
+        if platform == "cpu":
+            return 0
+        return int(self.cuda.version.split(".")[0]) if platform == "cuda" else self.hip.hip_major
+
+    def oldest_driver(self, target: Target) -> int:
+        if target.platform != "cuda":
+            return self.major(target.platform)
+        major, minor, _ = map(int, self.cuda.version.split("."))
+        return 1000 * major + (10 * minor if target.is_ptx else 0)
+
+    def kernel_options(self, target: Target, switches: set[str]) -> list[str]:
+        """Options for one target's .cu and .hip sources."""
+        if target.platform == "cuda":
+            always = ["-std=c++20", _gencode(target), "--expt-relaxed-constexpr"]
+        elif target.platform == "hip":
+            always = ["-std=c++20", *self.hip.flags, *self.hip.target_flags(target)]
+        else:
+            # GPU code puns types freely, and `extern __shared__` has no initialiser to call.
+            always = ["-fno-strict-aliasing", "-Wno-unknown-pragmas"]
+            always += ["-fno-extern-tls-init"] if self.host.name == "g++" else []
+        chosen = _SWITCHES[target.platform].items()
+        return always + [option for switch, option in chosen if switch in switches]
+
+    def device_link(self, target: Target, switches: set[str]) -> list[str]:
+        """The command that links a slice's relocatable device code, if it has any."""
+        if "RELOCATABLE" not in switches or target.platform == "cpu":
+            return []
+        if target.platform == "cuda":
+            host = ["-ccbin", os.fspath(self.host.cxx), "-Xcompiler=-fPIC"]
+            libraries = f"-L{self.cuda.library_dir}"
+            return [os.fspath(self.cuda.nvcc), "-dlink", _gencode(target), *host, libraries]
+        flags = [*self.hip.flags, *self.hip.target_flags(target), "-Qunused-arguments"]
+        link = ["-fgpu-rdc", "--hip-link", "-no-hip-rt", "-O3", "-r"]
+        return [os.fspath(self.hip.clang), *flags, *link, f"--ld-path={self.binutils['ld']}"]
+
+
+_SYSTEM = Path("/usr/include")
+_SWITCHES = {
+    "cuda": {"RELOCATABLE": "-rdc=true", "LINE_INFO": "-lineinfo", "DEVICE_DEBUG": "-G"},
+    "hip": {"RELOCATABLE": "-fgpu-rdc", "LINE_INFO": "-gline-tables-only", "DEVICE_DEBUG": "-g"},
+    "cpu": {"LINE_INFO": "-g1", "DEVICE_DEBUG": "-g"},
+}
+
+
+def _gencode(target: Target) -> str:
+    return f"-gencode=arch=compute_{target.processor[3:]},code={target.name}"

@@ -1,0 +1,16 @@
+"""The steps that CMake runs through cmake/run.py."""
+
+import importlib
+import sys
+
+from polykern.errors import Error
+
+
+def main(argv: list[str]) -> int:
+    """Run the `main` of the module that the first argument names: plan or seal."""
+    try:
+        importlib.import_module(f"polykern.build.{argv[0]}").main(argv[1:])
+    except Error as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,65 @@
+"""`polykern build`"""
+
+import argparse
+import os
+import shlex
+from pathlib import Path
+
+from polykern.build.project import build
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", nargs="+", type=Path, metavar="SOURCE", help=".cu, .hip and .cpp files")
+    declared = os.environ.get("POLYKERN_TARGETS", "").split()
+    add(
+        "-t",
+        "--targets",
+        nargs="+",
+        action="extend",
+        required=not declared,
+        metavar="LIST",
+        help="such as sm_90,gfx942,cpu or native (default: $POLYKERN_TARGETS)",
+    )
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="such as libsaxpy.so")
+    add("-I", dest="include_dirs", action="append", default=[], metavar="FOLDER", help="headers")
+    add("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="a macro")
+    add(
+        "-X",
+        "--options",
+        type=_options,
+        action="extend",
+        default=[],
+        metavar="SELECTOR=OPTIONS",
+        help="compiler options for some targets, such as cuda=--use_fast_math",
+    )
+    add(
+        "-l",
+        "--vendor-library",
+        dest="vendor_libraries",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a library to bind on first use, such as cuda, cublas, nccl or hipblas",
+    )
+    add("--per-target", action="store_true", help="write libNAME.TARGET.so for each target")
+    add("--relocatable", action="store_true", help="let device code call across source files")
+    add("--hipify", action="store_true", help="give CUDA's names to AMD targets")
+    add("-g", "--debug", action="store_true", help="unoptimised, with host and device debug info")
+    add("--line-info", action="store_true", help="source lines for profilers")
+    add("--build-dir", type=Path, metavar="FOLDER", help="default: a folder in the user's cache")
+    add("-j", "--jobs", type=int, metavar="N", help="default: one per core")
+    add("-v", "--verbose", action="store_true", help="show every command")
+
+
+def run(args: argparse.Namespace) -> int:
+    args.targets = args.targets or os.environ["POLYKERN_TARGETS"]
+    build(**{name: value for name, value in vars(args).items() if name != "run"})
+    return 0
+
+
+def _options(text: str) -> list[tuple[str, str]]:
+    selector, _, options = text.partition("=")
+    if not options or selector.startswith("-"):
+        raise argparse.ArgumentTypeError(f"expected a form such as cuda=-Xptxas=-v, not {text!r}")
+    return [(selector, option) for option in shlex.split(options)]
