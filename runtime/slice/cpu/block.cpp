@@ -1,0 +1,195 @@
+// Schedules a block's threads, and holds its barrier.
+#include "block.h"
+
+#include <bit>
+#include <thread>
+
+namespace pk::cpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr unsigned polls_per_turn = 16, polls_per_check = 4096;
+constexpr auto patience = 10s;
+
+std::string text(uint3 index) {
+  return "(" + std::to_string(index.x) + ", " + std::to_string(index.y) + ", " +
+         std::to_string(index.z) + ")";
+}
+
+}  // namespace
+
+constinit thread_local Block* Block::running_ = nullptr;
+
+Block& Block::of_this_thread() {
+  static thread_local const std::unique_ptr<Block> block(new Block);
+  return *block;
+}
+
+void Block::run(Launch& launch, uint64_t index) {
+  const Grid& grid = launch.grid;
+  gridDim = {grid.grid[0], grid.grid[1], grid.grid[2]};
+  blockDim = {grid.block[0], grid.block[1], grid.block[2]};
+  const uint64_t row = index / grid.grid[0];
+  blockIdx = {unsigned(index % grid.grid[0]), unsigned(row % grid.grid[1]),
+              unsigned(row / grid.grid[1])};
+
+  launch_ = &launch;
+  index_ = index;
+  warp_shift_ = std::countr_zero(unsigned(grid.warp_size));
+  alive_ = launch.threads;
+  next_index_ = {};
+  started_ = at_barrier_ = votes_ = for_grid_ = fibres_used_ = alive_when_checked_ = 0;
+  idle_.clear();
+  for (FibreQueue* queue : {&ready_, &polling_, &barrier_}) queue->clear();
+  for (unsigned first = 0; first < alive_; first += grid.warp_size) {
+    Warp& warp = warp_of(first);
+    warp.alive = ~uint64_t{0} >> (64 - std::min<unsigned>(grid.warp_size, alive_ - first));
+    warp.masked = warp.unmasked = warp.at_barrier = warp.has_site = 0;
+  }
+
+  current_ = next_fibre();
+  running_ = this;
+  pk_cpu_switch(&host_context_, current_->context);
+  running_ = nullptr;
+}
+
+/// The body of every fibre: start threads for as long as no waiting one can go on.
+void Block::work() {
+  Block& block = *running_;
+  Fibre& self = *block.current_;
+  const Launch& launch = *block.launch_;
+  const unsigned width = launch.grid.block[0], height = launch.grid.block[1];
+  std::string thrown;
+  try {
+    do {
+      const uint3 index = block.next_index_;
+      *block.thread_index_ = self.index = index;
+      self.rank = block.started_++;
+      block.next_index_ = index.x + 1 < width    ? uint3{index.x + 1, index.y, index.z}
+                          : index.y + 1 < height ? uint3{0, index.y + 1, index.z}
+                                                 : uint3{0, 0, index.z + 1};
+      launch.thread(launch.params);
+      block.exit_thread(self.rank);
+    } while (block.started_ < launch.threads && block.ready_.empty());
+
+    if (block.alive_ == 0) pk_cpu_switch(&self.context, block.host_context_);
+    Fibre* next = block.next_fibre();
+    block.idle_.push_back(&self);
+    block.current_ = next;
+    pk_cpu_switch(&self.context, next->context);
+  } catch (const std::exception& error) {
+    thrown = error.what();
+  } catch (...) {
+    thrown = "the kernel threw an exception";
+  }
+  block.fail(std::move(thrown));  // outside the handler, which has to end before the fibre does
+}
+
+/// Nobody waits for a thread that has gone.
+inline void Block::exit_thread(unsigned rank) {
+  Warp& warp = warp_of(rank);
+  warp.alive &= ~(uint64_t{1} << lane_of(rank));
+  --alive_;
+  if (!(warp.masked | warp.unmasked | at_barrier_)) [[likely]]
+    return;
+  for (uint64_t rest = warp.masked; rest; rest &= (rest - 1) & warp.masked) {
+    release_masked(warp, std::countr_zero(rest));
+  }
+  if (warp.unmasked) release_unmasked(warp);
+  if (at_barrier_ && at_barrier_ == alive_) open_barrier();
+}
+
+Fibre* Block::next_fibre() {
+  if (!ready_.empty()) [[likely]]
+    return ready_.pop();
+  if (started_ == launch_->threads) {
+    if (polling_.empty()) report_deadlock();
+    return polling_.pop();
+  }
+  Fibre* fibre;
+  if (idle_.empty()) {
+    if (fibres_used_ == fibres_.size()) fibres_.push_back(std::make_unique<Fibre>(fibres_used_));
+    fibre = fibres_[fibres_used_++].get();
+  } else {
+    fibre = idle_.back();
+    idle_.pop_back();
+  }
+  fibre->context = fibre->stack.start(work);
+  return fibre;
+}
+
+/// Runs other threads until this one is next in a queue.
+void Block::suspend() {
+  Fibre& self = *current_;
+  if (!self.stack.holds(__builtin_frame_address(0))) fail("the thread overflowed its stack");
+  current_ = next_fibre();
+  if (current_ == &self) return;
+  pk_cpu_switch(&self.context, current_->context);
+  *thread_index_ = self.index;
+}
+
+unsigned Block::sync(bool vote, bool whole_grid) {
+  Warp& warp = warp_of(current_->rank);
+  warp.at_barrier |= uint64_t{1} << lane_of(current_->rank);
+  votes_ += vote;
+  for_grid_ += whole_grid;
+  barrier_.push(current_);
+  if (++at_barrier_ == alive_) {
+    open_barrier();
+  } else if (warp.unmasked) {
+    release_unmasked(warp);
+  }
+  suspend();
+  return tally_;
+}
+
+void Block::open_barrier() {
+  if (for_grid_) {
+    if (!launch_->grid.cooperative) fail("pk::grid_sync needs a launch with .cooperative = true");
+    if (for_grid_ != at_barrier_) fail("deadlock: only part of the block is at pk::grid_sync");
+    if (!launch_->meet()) fail("deadlock: another block ended without reaching pk::grid_sync");
+  }
+  tally_ = votes_;
+  at_barrier_ = votes_ = for_grid_ = 0;
+  for (unsigned first = 0; first < launch_->threads; first += 1u << warp_shift_) {
+    warp_of(first).at_barrier = 0;
+  }
+  while (!barrier_.empty()) ready_.push(barrier_.pop());
+}
+
+void Block::poll() {
+  if (++polls_ % polls_per_turn) return;
+  if (polls_ % polls_per_check == 0) check_progress();
+  release_active_masks(warp_of(current_->rank));
+  polling_.push(current_);
+  suspend();
+}
+
+/// Gives the core to whoever this block is waiting for, and notices a wait that cannot end.
+void Block::check_progress() {
+  if (launch_->failed()) fail("stopped");
+  const Clock::time_point now = Clock::now();
+  if (alive_when_checked_ != alive_) {
+    alive_when_checked_ = alive_;
+    stalled_since_ = now;
+  } else if (now - stalled_since_ < 20ms) {
+    std::this_thread::yield();
+  } else if (now - stalled_since_ < patience || launch_->grid.cooperative ||
+             index_ + 1 == launch_->blocks) {
+    std::this_thread::sleep_for(20us);
+  } else {
+    fail(
+        "deadlock: the block has polled memory for 10 s. Blocks that wait for later ones need "
+        "a launch with .cooperative = true");
+  }
+}
+
+void Block::fail(std::string what) {
+  launch_->fail("block " + text(blockIdx) + ", thread " + text(current_->index) + ": " + what);
+  std::string().swap(what);  // no destructor runs on an abandoned fibre
+  pk_cpu_switch(&current_->context, host_context_);
+  __builtin_unreachable();
+}
+
+}  // namespace pk::cpu
