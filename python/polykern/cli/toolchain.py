@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import json
-import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,13 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     show = actions.add_parser("show", help="show the compilers that a build would use")
     show.add_argument("--targets", help="show what builds these, and fail if nothing does")
     show.add_argument("--json", action="store_true")
-    actions.add_parser("env", help="print the shell line that selects the host compiler")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.action == "env":
-        print(f"export CXX={shlex.quote(str(toolchain.find_host().cxx))}")
-        return 0
     targets = [] if args.targets is None else parse_targets(args.targets)
     return _install(args, targets) if args.action == "install" else _show(args, targets)
 

@@ -87,6 +87,8 @@ def _expand(typed: str, present: Callable[[], Iterable[str]]) -> list[str]:
         return [resolve(name, typed=typed).name for name in _cuda_names(cuda)]
     if entry.startswith(("gfx", "cpu")):
         return [resolve(entry, typed=typed).name]
+    if entry == "off":
+        raise TargetError(f"{typed!r} leaves the choice to nvcc; name the targets, such as 'sm_90'")
     if entry[0].isdigit():  # Compare `9.0.a` with names that are spelt `sm_90a`.
         entry = "sm_" + re.sub(r"[+-].*|\.", "", entry)
     raise unknown(entry, typed=typed, also=(*_NAMED, "native", "all", "all-major"))

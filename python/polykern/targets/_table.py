@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ USER_FILE = "POLYKERN_TARGETS_FILE"
 
 _PROCESSOR = re.compile(r"cpu|sm_[1-9]\d\d?|gfx[1-9]\d?\d[0-9a-f]|gfx[1-9]\d?(-\d)?-generic", re.A)
 _REQUIRED = ("warp_size", "shared_kib", "fp8")
-_KEYS = {
+_KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "warp_size": ("32 or 64", lambda value: type(value) is int and value in (32, 64)),
     "shared_kib": ("a positive integer", lambda value: type(value) is int and value > 0),
     "fp8": ('"none", "ocp" or "fnuz"', lambda value: value in ("none", "ocp", "fnuz")),
@@ -75,4 +76,4 @@ def _row(path: Path, name: str, row: Any) -> Row:
     for key in _REQUIRED + (("members",) if processor.endswith("-generic") else ()):
         if key not in row:
             raise TargetError(f"{where} lacks {key} ({_KEYS[key][0]})")
-    return Row(**row | {"features": tuple(row.get("features", ()))})
+    return Row(features=tuple(row.pop("features", ())), **row)

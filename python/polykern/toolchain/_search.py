@@ -72,7 +72,7 @@ def choose(
     in_kit: str,
     kit_first: bool = False,
 ) -> T:
-    """The first compiler that `probe` accepts: the user's choice alone, else installed, else kit."""
+    """The first compiler `probe` accepts: the user's alone, else installed, else the kit's."""
     kit = _kit.installed(component)
     from_kit: list[tuple[Path, Origin]] = [(kit / in_kit, "kit")] if kit else []
     way_out = f"run `polykern toolchain install {component}`"

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from typing import NoReturn
 
 import rattler
 from filelock import FileLock, Timeout
@@ -58,7 +59,7 @@ def _fill(component: str, folder: Path, channel: str) -> None:
 class _Progress:
     """Shows rattler's downloads as one bar of bytes."""
 
-    def __init__(self, bar: "tqdm[None]") -> None:
+    def __init__(self, bar: "tqdm[NoReturn]") -> None:
         self.bar = bar
         self.received: dict[int, int] = {}
 
@@ -91,7 +92,7 @@ def _link_packages(component: str, folder: Path, downloads: Path, channel: str) 
 
 def _record(base: str, path: str, sha256: str) -> rattler.RepoDataRecord:
     subdir, file_name = path.split("/")
-    name, version, build = file_name.removesuffix(".conda").rsplit("-", 2)
+    name, version, build = re.sub(r"\.(conda|tar\.bz2)$", "", file_name).rsplit("-", 2)
     record = rattler.PackageRecord(
         name, version, rattler.BuildString(build), 0, subdir, sha256=bytes.fromhex(sha256)
     )
