@@ -10,6 +10,7 @@ from polykern.errors import Error, TargetError
 COMMANDS = {
     "build": "compile sources into one library for a list of targets",
     "toolchain": "install or show the CUDA and HIP compilers",
+    "inspect": "list the GPU code in binaries, archives and folders",
 }
 
 

@@ -1,0 +1,125 @@
+"""The parts of an ELF file that the readers use, through pyelftools."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from elftools.elf.elffile import ELFFile
+from elftools.elf.enums import ENUM_NOTE_N_TYPE
+from elftools.elf.notes import iter_notes
+
+from polykern.readers.blob import Blob, text
+
+MAGIC = b"\x7fELF"
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    name: str
+    type: str | int
+    offset: int
+    size: int
+    link: int
+
+
+class Elf:
+    def __init__(self, blob: Blob) -> None:
+        self.blob = blob
+        blob.window(0, 52, "the ELF header")
+        with blob.parsing("ELF header"):
+            self._file = ELFFile(blob.open())
+        self.header = self._file.header
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        start, stride = self.header["e_shoff"], self.header["e_shentsize"]
+        if not start:
+            raise self.blob.error("its section table was stripped, so GPU code cannot be found")
+        self.blob.window(start, stride * max(self.header["e_shnum"], 1), "the section table")
+        with self.blob.parsing("ELF section table"):
+            count = self._file.num_sections()
+            table = self.blob.read(start, count * stride, "the section table")
+            parse = self._file.structs.Elf_Shdr.parse
+            headers = [parse(table[at : at + stride]) for at in range(0, len(table), stride)]
+            strings = headers[self._file.get_shstrndx()]
+        names = self.blob.read(strings["sh_offset"], strings["sh_size"], "the section names")
+        return [
+            Section(
+                self._string(names, header["sh_name"]),
+                header["sh_type"],
+                header["sh_offset"],
+                header["sh_size"],
+                header["sh_link"],
+            )
+            for header in headers
+        ]
+
+    @cached_property
+    def named(self) -> dict[str, Section]:
+        return {section.name: section for section in self.sections}
+
+    def window(self, section: Section) -> Blob:
+        if section.type == "SHT_NOBITS":
+            raise self.blob.error(f"section {section.name} was stripped of its contents")
+        return self.blob.window(section.offset, section.size, f"section {section.name}")
+
+    def data(self, name: str) -> bytes:
+        """A section's bytes; none if there is no such section."""
+        return self._data(self.named[name]) if name in self.named else b""
+
+    def notes(self, name: str, owner: str) -> list[tuple[int, bytes]]:
+        """The type and descriptor of the owner's notes in a section."""
+        if name not in self.named:
+            return []
+        window = self.window(self.named[name])
+        with self.blob.parsing(f"note in {name}"):
+            return [
+                # pyelftools turns low type numbers into GNU's names, whoever the owner is.
+                (int(ENUM_NOTE_N_TYPE.get(note["n_type"]) or note["n_type"]), note["n_descdata"])
+                for note in iter_notes(self._file, self.named[name].offset, window.size)
+                if note["n_name"] == owner
+            ]
+
+    def dynamic(self) -> list[tuple[str, str]]:
+        """The DT_NEEDED and DT_SONAME entries."""
+        section = self.named.get(".dynamic")
+        if section is None or section.type == "SHT_NOBITS":
+            return []
+        layout = self._file.structs.Elf_Dyn
+        table, stride = self._data(section), layout.sizeof()
+        strings = self.window(self._linked(section))
+        with self.blob.parsing("dynamic section"):
+            tags = [layout.parse(table[at : at + stride]) for at in range(0, len(table), stride)]
+        return [
+            (tag["d_tag"], self._string(strings.peek(tag["d_val"], 4096), 0))
+            for tag in tags
+            if tag["d_tag"] in ("DT_NEEDED", "DT_SONAME")
+        ]
+
+    def symbols(self, name: str) -> Iterator[tuple[str, int, int]]:
+        """Each symbol's name, st_other and section index, unpacked in bulk: tables are long."""
+        if name not in self.named:
+            return
+        order = "<" if self._file.little_endian else ">"
+        layout = struct.Struct(order + ("IxBH16x" if self._file.elfclass == 64 else "I9xBH"))
+        table, strings = self.data(name), self._data(self._linked(self.named[name]))
+        if len(table) % layout.size:
+            raise self.blob.error(f"corrupt: section {name} ends inside a symbol")
+        for start, other, index in layout.iter_unpack(table):
+            yield self._string(strings, start), other, index
+
+    def _data(self, section: Section) -> bytes:
+        return self.window(section).whole(f"section {section.name}")
+
+    def _linked(self, section: Section) -> Section:
+        if section.link >= len(self.sections):
+            raise self.blob.error(f"corrupt: section {section.name} has no string table")
+        return self.sections[section.link]
+
+    def _string(self, table: bytes, start: int) -> str:
+        end = table.find(b"\0", start)
+        if end < 0:
+            raise self.blob.error("corrupt: a name lies outside its string table")
+        self.blob.budget.spend(end - start)  # Names may overlap, so they expand too.
+        return text(table[start:end])

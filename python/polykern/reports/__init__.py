@@ -1,0 +1,1 @@
+"""What `inspect`, `audit` and `doctor` conclude from the readers' findings."""
