@@ -83,6 +83,15 @@ def test_refusals(text, cause):
         parse_targets(text)
 
 
+def test_unlisted_devices():
+    text = "7.0 GFX906:xnack-:sramecc+ gfx942"
+    assert parse_targets(text, unlisted=True) == ["sm_70", "gfx906:sramecc+:xnack-", "gfx942"]
+    with pytest.raises(TargetError, match=r"'7\.0'"):
+        parse_targets(text)
+    with pytest.raises(TargetError, match="'gfx94'"):
+        parse_targets("gfx94", unlisted=True)
+
+
 def test_native():
     present = ["sm_90", "gfx942:sramecc+:xnack-", "sm_90"]
     assert parse_targets("Native cpu", present=lambda: present) == ["sm_90", "gfx942", "cpu"]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from polykern.errors import TargetError
 from polykern.targets._table import table
-from polykern.targets._target import resolve, unknown
+from polykern.targets._target import canonical, unknown
 
 MAX_LENGTH = 65536
 
@@ -41,11 +41,15 @@ def _present_gpus() -> list[str]:
 
 
 def parse_targets(
-    text: str | Iterable[str], *, present: Callable[[], Iterable[str]] = _present_gpus
+    text: str | Iterable[str],
+    *,
+    present: Callable[[], Iterable[str]] = _present_gpus,
+    unlisted: bool = False,
 ) -> list[str]:
     """The canonical names in a target list, once each, in the order given.
 
-    `present` gives the targets of the GPUs that `native` stands for.
+    `present` gives the targets of the GPUs that `native` stands for. With `unlisted`, a
+    well-formed vendor name needs no row in the table, as when it names a device.
     """
     text = text if isinstance(text, str) else " ".join(map(str, text))
     if len(text) > MAX_LENGTH:
@@ -53,7 +57,11 @@ def parse_targets(
     entries = _entries(unicodedata.normalize("NFKC", text))
     if not entries:
         raise TargetError("the target list is empty; an example is 'sm_90 gfx942 cpu'")
-    names = (name for entry in dict.fromkeys(entries) for name in _expand(entry, present))
+    names = [
+        canonical(name, typed=entry, unlisted=unlisted)
+        for entry in dict.fromkeys(entries)
+        for name in _expand(entry, present)
+    ]
     return list(dict.fromkeys(names))
 
 
@@ -78,15 +86,15 @@ def _expand(typed: str, present: Callable[[], Iterable[str]]) -> list[str]:
         names = [name.split(":")[0] for name in present()]
         if not names:
             raise TargetError("'native' found no GPU; name the targets, such as 'sm_90 gfx942 cpu'")
-        return [resolve(name, typed=name).name for name in names]
+        return names
     if entry in ("all", "all-major"):
         return _all(only_majors=entry == "all-major")
     if entry in _NAMED:
         return parse_targets(_NAMED[entry])
     if cuda := _CUDA.fullmatch(entry):
-        return [resolve(name, typed=typed).name for name in _cuda_names(cuda)]
+        return _cuda_names(cuda)
     if entry.startswith(("gfx", "cpu")):
-        return [resolve(entry, typed=typed).name]
+        return [entry]
     if entry == "off":
         raise TargetError(f"{typed!r} leaves the choice to nvcc; name the targets, such as 'sm_90'")
     if entry[0].isdigit():  # Compare `9.0.a` with names that are spelt `sm_90a`.

@@ -14,7 +14,7 @@ from polykern.errors import TargetError
 
 USER_FILE = "POLYKERN_TARGETS_FILE"
 
-_PROCESSOR = re.compile(r"cpu|sm_[1-9]\d\d?|gfx[1-9]\d?\d[0-9a-f]|gfx[1-9]\d?(-\d)?-generic", re.A)
+PROCESSOR = re.compile(r"cpu|sm_[1-9]\d\d?|gfx[1-9]\d?\d[0-9a-f]|gfx[1-9]\d?(-\d)?-generic", re.A)
 _REQUIRED = ("warp_size", "shared_kib", "fp8")
 _KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "warp_size": ("32 or 64", lambda value: type(value) is int and value in (32, 64)),
@@ -63,7 +63,7 @@ def _read(path: Path) -> dict[str, Row]:
 def _row(path: Path, name: str, row: Any) -> Row:
     where = f"{path}: row {name!r}"
     processor = name.strip().lower()
-    if not _PROCESSOR.fullmatch(processor):
+    if not PROCESSOR.fullmatch(processor):
         raise TargetError(f"{where} must name a plain processor, such as sm_107 or gfx1150")
     if not isinstance(row, dict):
         raise TargetError(f"{where} must be a JSON object")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from polykern.errors import TargetError
-from polykern.targets._table import USER_FILE, Row, table
+from polykern.targets._table import PROCESSOR, USER_FILE, Row, table
 
 _CUDA = re.compile(r"(sm|compute)_([1-9]\d\d?)([af]?)", re.A)
 _FIRST_SM_WITH = {"": 0, "a": 90, "f": 100}
@@ -70,12 +70,19 @@ def known_targets() -> list[str]:
 
 def lookup(name: str) -> Target:
     """The target with this vendor's name. Case and the order of features do not matter."""
-    return resolve(name.strip().lower(), typed=name)
+    return _resolve(name.strip().lower(), name, table())
 
 
-def resolve(name: str, *, typed: str) -> Target:
-    """As `lookup`, for a lower-case name; errors quote what the user typed."""
+def canonical(name: str, *, typed: str, unlisted: bool) -> str:
+    """The canonical form of a lower-case name. Errors quote what the user typed."""
     rows = table()
+    processor = f"sm_{cuda[2]}" if (cuda := _CUDA.fullmatch(name)) else name.split(":")[0]
+    if unlisted and PROCESSOR.fullmatch(processor):
+        rows.setdefault(processor, Row(0, 0, "none", features=("sramecc", "xnack"), members="*"))
+    return _resolve(name, typed, rows).name
+
+
+def _resolve(name: str, typed: str, rows: dict[str, Row]) -> Target:
     processor, *features = name.split(":")
     cuda = _CUDA.fullmatch(name)
     if cuda and (row := rows.get(f"sm_{cuda[2]}")):
