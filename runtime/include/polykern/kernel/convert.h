@@ -135,10 +135,10 @@ struct Convert<T> {
 
 template <class T>
 struct Convert<Handle<T>> {
-  static constexpr void name(Writer& w) { w << "Handle[" << short_name<T>() << "]"; }
+  static constexpr void name(Writer& w) { w << "Handle[" << type_name<T>.text << "]"; }
   static Handle<T> in(const pk_value& value) {
     // The runtime has compared names; the address tells apart two types that share one.
-    if (value.object->type != TypeName<T>::value.text) {
+    if (value.object->type != type_name<T>.text) {
       fail(PK_ARGUMENT_ERROR, "the handle holds another type named ", value.object->type);
     }
     return Handle<T>(static_cast<Boxed<T>*>(static_cast<Object*>(value.object)));

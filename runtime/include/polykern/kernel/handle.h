@@ -22,32 +22,31 @@ struct Object : pk_object {
   long shares = 0;
 };
 
+struct Name {
+  char text[64];
+};
+
 /// The name of `T` without namespaces or template arguments, on which compilers disagree.
 template <class T>
-constexpr std::string_view short_name() {
+constexpr Name short_name() {
   std::string_view name = __PRETTY_FUNCTION__;
   name.remove_prefix(name.find("T = ") + 4);
   name = name.substr(0, name.find_first_of(";]"));
   name = name.substr(0, name.find('<', 1));
-  return name.substr(name.find_last_of(": ") + 1);
+  name = name.substr(name.find_last_of(": ") + 1, sizeof(Name) - 1);
+  Name copy{};
+  for (size_t i = 0; i < name.size(); ++i) copy.text[i] = name[i];
+  return copy;
 }
 
 template <class T>
-struct TypeName {
-  static constexpr auto value = [] {
-    struct {
-      char text[short_name<T>().size() + 1];
-    } name{};
-    for (size_t i = 0; char letter : short_name<T>()) name.text[i++] = letter;
-    return name;
-  }();
-};
+inline constexpr Name type_name = short_name<T>();
 
 template <class T>
 struct Boxed final : Object {
   template <class... Arguments>
   explicit Boxed(Arguments&&... arguments)
-      : Object(TypeName<T>::value.text), value(std::forward<Arguments>(arguments)...) {}
+      : Object(type_name<T>.text), value(std::forward<Arguments>(arguments)...) {}
 
   T value;
 };
