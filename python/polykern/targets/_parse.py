@@ -1,9 +1,11 @@
 """Target lists in the spellings of nvcc, clang, CMake and PyTorch."""
 
+import codecs
 import importlib
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from polykern.errors import TargetError
 from polykern.targets._table import table
@@ -63,6 +65,19 @@ def parse_targets(
         for name in _expand(entry, present)
     ]
     return list(dict.fromkeys(names))
+
+
+def read_targets(file: Path) -> list[str]:
+    """The targets in a text file, where `#` starts a comment."""
+    try:
+        data = file.read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if wide else "utf-8", errors="replace")
+        return parse_targets(line.partition("#")[0] for line in text.splitlines())
+    except OSError as error:
+        raise TargetError(f"cannot read the targets in {file}: {error.strerror}") from None
+    except TargetError as error:
+        raise TargetError(f"{file}: {error}") from None
 
 
 def _entries(text: str) -> list[str]:
