@@ -29,7 +29,9 @@ Block& Block::of_this_thread() {
 void Block::run(Launch& launch, uint64_t index) {
   const Grid& grid = launch.grid;
   gridDim = {grid.grid[0], grid.grid[1], grid.grid[2]};
-  blockDim = {grid.block[0], grid.block[1], grid.block[2]};
+  if (blockDim.x != grid.block[0] || blockDim.y != grid.block[1] || blockDim.z != grid.block[2]) {
+    reshape({grid.block[0], grid.block[1], grid.block[2]});
+  }
   const uint64_t row = index / grid.grid[0];
   blockIdx = {unsigned(index % grid.grid[0]), unsigned(row % grid.grid[1]),
               unsigned(row / grid.grid[1])};
@@ -38,7 +40,6 @@ void Block::run(Launch& launch, uint64_t index) {
   index_ = index;
   warp_shift_ = std::countr_zero(unsigned(grid.warp_size));
   alive_ = launch.threads;
-  next_index_ = {};
   started_ = at_barrier_ = votes_ = for_grid_ = fibres_used_ = alive_when_checked_ = 0;
   idle_.clear();
   for (FibreQueue* queue : {&ready_, &polling_, &barrier_}) queue->clear();
@@ -54,21 +55,26 @@ void Block::run(Launch& launch, uint64_t index) {
   running_ = nullptr;
 }
 
+void Block::reshape(dim3 shape) {
+  blockDim = shape;
+  uint3* index = indices_;
+  for (unsigned z = 0; z < shape.z; ++z) {
+    for (unsigned y = 0; y < shape.y; ++y) {
+      for (unsigned x = 0; x < shape.x; ++x) *index++ = {x, y, z};
+    }
+  }
+}
+
 /// The body of every fibre: start threads for as long as no waiting one can go on.
 void Block::work() {
   Block& block = *running_;
   Fibre& self = *block.current_;
   const Launch& launch = *block.launch_;
-  const unsigned width = launch.grid.block[0], height = launch.grid.block[1];
   std::string thrown;
   try {
     do {
-      const uint3 index = block.next_index_;
-      *block.thread_index_ = self.index = index;
       self.rank = block.started_++;
-      block.next_index_ = index.x + 1 < width    ? uint3{index.x + 1, index.y, index.z}
-                          : index.y + 1 < height ? uint3{0, index.y + 1, index.z}
-                                                 : uint3{0, 0, index.z + 1};
+      *block.thread_index_ = block.indices_[self.rank];
       launch.thread(launch.params);
       block.exit_thread(self.rank);
     } while (block.started_ < launch.threads && block.ready_.empty());
@@ -126,7 +132,7 @@ void Block::suspend() {
   current_ = next_fibre();
   if (current_ == &self) return;
   pk_cpu_switch(&self.context, current_->context);
-  *thread_index_ = self.index;
+  *thread_index_ = indices_[self.rank];
 }
 
 unsigned Block::sync(bool vote, bool whole_grid) {
@@ -186,7 +192,8 @@ void Block::check_progress() {
 }
 
 void Block::fail(std::string what) {
-  launch_->fail("block " + text(blockIdx) + ", thread " + text(current_->index) + ": " + what);
+  launch_->fail("block " + text(blockIdx) + ", thread " + text(indices_[current_->rank]) + ": " +
+                what);
   std::string().swap(what);  // no destructor runs on an abandoned fibre
   pk_cpu_switch(&current_->context, host_context_);
   __builtin_unreachable();

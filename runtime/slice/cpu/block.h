@@ -20,7 +20,6 @@ struct Fibre {
   explicit Fibre(unsigned number) : stack(number) {}
 
   void* context = nullptr;
-  uint3 index{};
   unsigned rank = 0;  // of its thread in the block
   Stack stack;
 };
@@ -72,6 +71,7 @@ class Block {
   using Clock = std::chrono::steady_clock;
 
   [[noreturn]] static void work();
+  void reshape(dim3 shape);
   void exit_thread(unsigned rank);
   void suspend();
   Fibre* next_fibre();
@@ -95,7 +95,7 @@ class Block {
   Fibre* current_ = nullptr;
   void* host_context_ = nullptr;
   unsigned warp_shift_ = 0, started_ = 0, alive_ = 0;
-  uint3 next_index_{};
+  uint3 indices_[max_block_threads]{};  // threadIdx by rank
 
   unsigned at_barrier_ = 0, votes_ = 0, for_grid_ = 0;
   unsigned tally_ = 0;  // the votes at the last barrier
