@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, TypeVar
@@ -100,6 +100,19 @@ class Blob:
 
     def unpack(self, layout: str, offset: int, what: str) -> tuple[Any, ...]:
         return struct.unpack(layout, self.read(offset, struct.calcsize(layout), what))
+
+    def find(self, needles: Collection[bytes], offset: int) -> tuple[int, bytes] | None:
+        """The first of the needles from `offset` on, and its position."""
+        step, overlap = 64, max(map(len, needles)) - 1
+        while data := self.peek(offset, step + overlap):
+            hits = [(at, needle) for needle in needles if 0 <= (at := data.find(needle)) < step]
+            if hits:
+                at, needle = min(hits)
+                return offset + at, needle
+            offset += step
+            # Hits tend to follow each other closely, and a small piece stays in the cache.
+            step = min(8 * step, 1 << 18)
+        return None
 
     def records(self, read: Callable[["Blob"], tuple[T, int]]) -> list[T]:
         """Parse records that lie back to back, padded with zeros. `read` also gives the size."""

@@ -35,9 +35,8 @@ def target(image: Blob) -> str:
 def toolchain(image: Blob) -> tuple[str, int]:
     """The toolkit that built it, and the oldest driver that loads it."""
     elf = Elf(image)
-    (version,) = image.unpack(
-        "<I", 20, "the ELF header"
-    )  # Up to ABI 7, e_version is the toolkit's.
+    # Up to ABI 7, e_version is the toolkit's.
+    (version,) = image.unpack("<I", 20, "the ELF header")
     if found := re.search(r"release \S+ V((\d{1,3})[\d.]*)", text(elf.data(".note.nv.tkinfo"))):
         return f"CUDA {found[1]}", 1000 * int(found[2])
     if version > 1:
@@ -58,6 +57,11 @@ def kernels(image: Blob) -> list[Kernel]:
             for index, (name, other, section) in enumerate(symbols)
             if other & _ENTRY and section
         ]
+
+
+def source(image: Blob) -> Blob:
+    """The PTX that a cubin with line information keeps, as Triton's do. Empty in others."""
+    return image.holding(Elf(image).data(".nv_debug_ptx_txt").replace(b"\0", b"\n"))
 
 
 def _kernel(elf: Elf, name: str, registers: int | None, stack: int | None) -> Kernel:

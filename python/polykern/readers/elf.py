@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from elftools.elf.elffile import ELFFile
-from elftools.elf.enums import ENUM_NOTE_N_TYPE
+from elftools.elf.enums import ENUM_NOTE_N_TYPE, ENUM_SH_TYPE_BASE
 from elftools.elf.notes import iter_notes
 
 from polykern.readers.blob import Blob, text
@@ -17,10 +17,14 @@ MAGIC = b"\x7fELF"
 @dataclass(frozen=True, slots=True)
 class Section:
     name: str
-    type: str | int
+    type: int
     offset: int
     size: int
     link: int
+
+    @property
+    def has_contents(self) -> bool:
+        return self.type != ENUM_SH_TYPE_BASE["SHT_NOBITS"]
 
 
 class Elf:
@@ -36,31 +40,24 @@ class Elf:
         start, stride = self.header["e_shoff"], self.header["e_shentsize"]
         if not start:
             raise self.blob.error("its section table was stripped, so GPU code cannot be found")
-        self.blob.window(start, stride * max(self.header["e_shnum"], 1), "the section table")
+        what = "the section table"
+        self.blob.window(start, stride * max(self.header["e_shnum"], 1), what)
+        layout = self._layout("II16xQQI20x", "II8xIII12x")
         with self.blob.parsing("ELF section table"):
             count = self._file.num_sections()
-            table = self.blob.read(start, count * stride, "the section table")
-            parse = self._file.structs.Elf_Shdr.parse
-            headers = [parse(table[at : at + stride]) for at in range(0, len(table), stride)]
-            strings = headers[self._file.get_shstrndx()]
-        names = self.blob.read(strings["sh_offset"], strings["sh_size"], "the section names")
-        return [
-            Section(
-                self._string(names, header["sh_name"]),
-                header["sh_type"],
-                header["sh_offset"],
-                header["sh_size"],
-                header["sh_link"],
-            )
-            for header in headers
-        ]
+            headers = list(layout.iter_unpack(self.blob.read(start, count * stride, what)))
+            _, _, offset, size, _ = headers[self._file.get_shstrndx()]
+        if stride != layout.size:
+            raise self.blob.error(f"corrupt: its section headers take {stride} bytes each")
+        names = self.blob.read(offset, size, "the section names")
+        return [Section(self._string(names, name), *fields) for name, *fields in headers]
 
     @cached_property
     def named(self) -> dict[str, Section]:
         return {section.name: section for section in self.sections}
 
     def window(self, section: Section) -> Blob:
-        if section.type == "SHT_NOBITS":
+        if not section.has_contents:
             raise self.blob.error(f"section {section.name} was stripped of its contents")
         return self.blob.window(section.offset, section.size, f"section {section.name}")
 
@@ -84,7 +81,7 @@ class Elf:
     def dynamic(self) -> list[tuple[str, str]]:
         """The DT_NEEDED and DT_SONAME entries."""
         section = self.named.get(".dynamic")
-        if section is None or section.type == "SHT_NOBITS":
+        if section is None or not section.has_contents:
             return []
         layout = self._file.structs.Elf_Dyn
         table, stride = self._data(section), layout.sizeof()
@@ -98,16 +95,20 @@ class Elf:
         ]
 
     def symbols(self, name: str) -> Iterator[tuple[str, int, int]]:
-        """Each symbol's name, st_other and section index, unpacked in bulk: tables are long."""
+        """Each symbol's name, st_other and section index."""
         if name not in self.named:
             return
-        order = "<" if self._file.little_endian else ">"
-        layout = struct.Struct(order + ("IxBH16x" if self._file.elfclass == 64 else "I9xBH"))
+        layout = self._layout("IxBH16x", "I9xBH")
         table, strings = self.data(name), self._data(self._linked(self.named[name]))
         if len(table) % layout.size:
             raise self.blob.error(f"corrupt: section {name} ends inside a symbol")
         for start, other, index in layout.iter_unpack(table):
             yield self._string(strings, start), other, index
+
+    def _layout(self, wide: str, narrow: str) -> struct.Struct:
+        """Long tables are unpacked in bulk, which is many times faster than pyelftools."""
+        order = "<" if self._file.little_endian else ">"
+        return struct.Struct(order + (wide if self._file.elfclass == 64 else narrow))
 
     def _data(self, section: Section) -> bytes:
         return self.window(section).whole(f"section {section.name}")

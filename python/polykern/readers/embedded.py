@@ -1,6 +1,6 @@
-"""Code that a library keeps among its data and loads by itself, as cuBLAS and cuDNN do."""
+"""Code that a library keeps among its data and loads by itself, as cuBLAS and cuFFT do."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from polykern.readers import bundle, cubin, elf, fatbin, hsaco, objects
 from polykern.readers.blob import Blob, LimitError, ReadError
@@ -8,26 +8,24 @@ from polykern.readers.model import Code
 
 SECTIONS = (".rodata", ".lrodata", ".data", ".ldata", ".cask_resource")
 
-_CHUNK = 1 << 17  # Small enough to stay in the cache between searches.
+_Reader = Callable[[Blob], tuple[list[Code], int]]
 
 
-def search(blob: Blob) -> list[Code]:
+def search(blob: Blob, *, bundles: bool) -> list[Code]:
     """Whatever starts with a container's signature and also parses as one."""
+    signatures = [key for key, read in _READERS.items() if bundles or read is not bundle.unit]
     found, at = [], 0
-    while at < blob.size:
-        end = at + _CHUNK
-        for start, read in sorted(_signatures(blob, at), key=lambda hit: hit[0]):
-            blob.budget.count()
-            if start >= at:
-                try:
-                    codes, size = read(blob.window(start, blob.size - start, "embedded code"))
-                except LimitError:
-                    raise
-                except ReadError:
-                    continue
-                found += codes
-                at = start + size
-        at = max(at, end)
+    while hit := blob.find(signatures, at):
+        start, signature = hit
+        blob.budget.count()
+        try:
+            codes, size = _READERS[signature](blob.window(start, blob.size - start, "code"))
+        except LimitError:
+            raise
+        except ReadError:
+            codes, size = [], 0
+        found += codes
+        at = start + max(size, 1)
     return found
 
 
@@ -40,18 +38,21 @@ def _object(blob: Blob) -> tuple[list[Code], int]:
     return [code] if code else [], size
 
 
-_Reader = Callable[[Blob], tuple[list[Code], int]]
+def _ptx(blob: Blob) -> tuple[list[Code], int]:
+    """PTX in a C string. Without a kernel, it is only a compiler's template."""
+    end = blob.find([b"\0"], 0)
+    source = blob.window(0, end[0] if end else blob.size, "PTX")
+    try:
+        code = objects.read(source) if source.find([b".entry"], 0) else None
+    except ReadError:
+        code = None
+    return [code] if code else [], source.size
+
+
 _READERS: dict[bytes, _Reader] = {
     fatbin.MAGIC + b"\1\0\x10\0": fatbin.unit,
     bundle.PLAIN: bundle.unit,
     bundle.COMPRESSED: bundle.unit,
     elf.MAGIC + b"\2\1\1": _object,
+    b".version ": _ptx,
 }
-
-
-def _signatures(blob: Blob, at: int) -> Iterator[tuple[int, _Reader]]:
-    data = blob.peek(at, _CHUNK + len(bundle.PLAIN))
-    for signature, read in _READERS.items():
-        index = -1
-        while 0 <= (index := data.find(signature, index + 1)) < _CHUNK:
-            yield at + index, read

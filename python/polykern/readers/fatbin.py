@@ -55,6 +55,7 @@ def _entries(blob: Blob) -> list[Code]:
                 image=partial(_image, payload, method, packed, size),
                 driver=max(driver, _FIRST_ZSTD_DRIVER if method == _ZSTD else 0),
                 toolchain=toolchain,
+                revision=(major, minor),
             )
         )
     return found

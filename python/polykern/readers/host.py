@@ -27,6 +27,8 @@ def read(blob: Blob) -> Binary:
     kind = _FORMATS.get(elf.header["e_type"], "ELF file")
     binary = Binary(path=blob.name, format=kind, size=blob.size, symbols=partial(_symbols, elf))
     unlinked: list[Code] = []
+    # Each signature costs a pass over the data, and what nvcc built holds none of clang's bundles.
+    bundles = ".hip_fatbin" in elf.named or ".nv_fatbin" not in elf.named
     # In file order, so that a compressed file is expanded forward.
     for section in sorted(elf.sections, key=lambda section: section.offset):
         if section.name in _CONTAINERS:
@@ -39,8 +41,8 @@ def read(blob: Blob) -> Binary:
             unlinked += chain(*elf.window(section).records(bundle.offload_binary))
         elif section.name == OBJECTS_SECTION:
             binary.objects += elf.window(section).records(_object)
-        elif section.name in embedded.SECTIONS and section.type != "SHT_NOBITS":
-            binary.objects += embedded.search(elf.window(section))
+        elif section.name in embedded.SECTIONS and section.has_contents:
+            binary.objects += embedded.search(elf.window(section), bundles=bundles)
         elif section.name == notes.SECTION:
             binary.slices, binary.ops = notes.read(elf)
     binary.units = [unit for unit in [*binary.units, unlinked] if unit]

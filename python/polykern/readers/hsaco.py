@@ -50,6 +50,7 @@ def _kernel(entry: dict[str, Any]) -> Kernel:
             int(arg[".size"]),
             "pointer" if arg[".value_kind"] == "global_buffer" else "value",
             str(arg[".name"]) if ".name" in arg else None,
+            arg.get(".actual_access") == "read_only" or bool(arg.get(".is_const")),
         )
         for arg in entry.get(".args", ())
         if not arg[".value_kind"].startswith("hidden_")

@@ -7,15 +7,21 @@ from typing import Literal
 from polykern.readers.blob import Blob
 
 Kind = Literal["cubin", "ptx", "lto", "hsaco", "spirv", "bitcode", "other"]
+ParamKind = Literal["pointer", "integer", "float", "word", "value", "any"]
 
 
 @dataclass(frozen=True, slots=True)
 class Param:
-    """One kernel parameter. A cubin records only sizes, so its `kind` is "any"."""
+    """One kernel parameter, as far as its code object tells.
+
+    A "word" is a pointer or an integer, and a "value" anything but a pointer.
+    """
 
     size: int
-    kind: Literal["pointer", "float", "value", "any"] = "any"
+    kind: ParamKind = "any"
     name: str | None = None
+    is_read_only: bool = False
+    dtype: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,7 +41,7 @@ class Code:
     """One code object. `size` counts its bytes when expanded, `stored` those in the file.
 
     `driver` (the oldest, as cuDriverGetVersion counts) and `toolchain` are what its container
-    tells; `objects.provenance` looks inside.
+    tells, like the `revision` of its format; `objects.provenance` looks inside.
     `image()` expands it, and works only while `scan` is visiting its binary.
     """
 
@@ -46,6 +52,7 @@ class Code:
     image: Callable[[], Blob] = field(repr=False, compare=False)
     driver: int = 0
     toolchain: str = ""
+    revision: tuple[int, int] = (0, 0)
 
 
 @dataclass(frozen=True, slots=True)

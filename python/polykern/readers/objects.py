@@ -39,8 +39,8 @@ def kernels(code: Code) -> list[Kernel] | None:
 
 
 def provenance(codes: Iterable[Code]) -> tuple[str, int]:
-    """The toolchain and the oldest driver of code of one kind, from one cheap sample of it."""
-    sample = min(codes, key=lambda code: (-code.driver, max(code.size, _CHEAP)))
+    """The toolchain and the oldest driver of code of one kind, from one cheap, new sample."""
+    sample = max(codes, key=lambda code: (code.revision, code.driver, -max(code.size, _CHEAP)))
     if sample.toolchain or sample.kind not in _READERS:
         return sample.toolchain, sample.driver
     toolchain, driver = _READERS[sample.kind].toolchain(sample.image())

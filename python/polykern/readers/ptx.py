@@ -4,12 +4,12 @@ import math
 import re
 
 from polykern.readers.blob import Blob, text
-from polykern.readers.model import Kernel, Param
+from polykern.readers.model import Kernel, Param, ParamKind
 
 _COMMENT = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
 _HEADER = re.compile(r"\s*\.version\s+(\d{1,3})\.(\d{1,3})\b(?:\s+\.target\s+sm_(\d{2,4}[af]?)\b)?")
 _ENTRY = re.compile(r"\.entry\s+([\w$%]+)\s*(?:\(([^()]*)\))?([^{;]*)([{;]?)")
-_PARAM = re.compile(r"\.([bsuf])(8|16|32|64|128)\b.*?([\w$%]+)\s*(?:\[\s*(\d{1,6})\s*\])?$")
+_PARAM = re.compile(r"\.([bsuf])(8|16|32|64|128)\b[^\[]*(?:\[\s*(\d{1,6})\s*\])?")
 
 # PTX versions follow the toolkit's, major + 4 and the same minor, except for these.
 _DRIVERS = {(8, 6): 12070, (8, 7): 12080, (8, 8): 12090}
@@ -74,15 +74,19 @@ def _source(image: Blob) -> str:
 
 
 def _param(image: Blob, declaration: str) -> Param:
-    found = _PARAM.search(" ".join(declaration.split())) if len(declaration) < 1 << 16 else None
+    found = _PARAM.search(declaration)
     if not found:
         raise image.error(f"unknown PTX parameter '{declaration[:80]}'")
-    letter, bits, name, count = found.groups()
+    letter, bits, count = found.groups()
     size = int(bits) // 8 * int(count or 1)
+    kind: ParamKind
     if ".ptr" in declaration:
-        return Param(size, "pointer", name)
-    # Compilers write .u64 for pointers and .b32 for floats, so only .f is certain.
-    return Param(size, "value" if count else "float" if letter == "f" else "any", name)
+        kind = "pointer"
+    elif count or letter == "b":  # A struct, or untyped bits: LLVM writes .b32 for floats too.
+        kind = "any" if size == 8 and not count else "value"
+    else:
+        kind = "float" if letter == "f" else "word" if size == 8 else "integer"
+    return Param(size, kind)
 
 
 def _dimensions(directives: str, name: str) -> tuple[int, ...] | None:
