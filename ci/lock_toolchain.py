@@ -11,13 +11,15 @@ from polykern.toolchain._kit import CHANNEL, LOCK_FILE
 SPECS = {
     "host": "gxx_impl_linux-64=14.4.0 sysroot_linux-64=2.28",
     "cuda": "cuda-nvcc-impl=12.9.86 cuda-version=12.9 cuda-cudart-static cuda-driver-dev "
-    "cuda-cuobjdump",
+    "cuda-cuobjdump cuda-profiler-api libcublas-dev",
+    "aarch64": "gxx_impl_linux-aarch64=14.3.0 sysroot_linux-aarch64=2.28",
     "hip": "clangxx=22.1.0 clang-tools=22.1.0 lld=22.1.0 llvm-tools=22.1.0 rocm-device-libs=6.4.3",
 }
 # Dependencies that compiling kernels never touches. clang takes its C++ headers from the host.
 UNUSED = {
     "host": "tzdata",
-    "cuda": "libnvptxcompiler*",
+    "aarch64": "tzdata",
+    "cuda": "libnvptxcompiler* libcublas cuda-nvrtc",
     "hip": "libllvm19 libllvm23 libclang13 libclang-cpp23* *compiler-rt* llvm-openmp clang-format* "
     "libsanitizer binutils* ld_impl* gcc_impl* gxx_impl* *-devel_* sysroot* kernel-headers* tzdata",
 }

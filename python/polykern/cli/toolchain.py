@@ -18,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "components",
         nargs="*",
         type=_component,
-        metavar="{host,cuda,hip}",
-        help="what to install (default: all three)",
+        metavar="{host,cuda,hip,aarch64}",
+        help="what to install (default: all but the aarch64 cross compiler)",
     )
     install.add_argument("--targets", help="install only what this machine lacks to build these")
     install.add_argument("--channel", default="conda-forge", help="a mirror of conda-forge")
@@ -34,8 +34,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _component(text: str) -> str:
-    if text.lower() not in toolchain.COMPONENTS:
-        raise argparse.ArgumentTypeError(f"{text!r} is not host, cuda or hip")
+    if text.lower() not in (*toolchain.COMPONENTS, toolchain.CROSS):
+        raise argparse.ArgumentTypeError(f"{text!r} is not host, cuda, hip or aarch64")
     return text.lower()
 
 

@@ -9,15 +9,17 @@ from polykern.targets import Target, lookup
 from polykern.toolchain import _cuda, _hip, _host, _kit
 from polykern.toolchain._cuda import Cuda
 from polykern.toolchain._hip import Hip
-from polykern.toolchain._host import Host
-from polykern.toolchain._kit import COMPONENTS, cache_dir
+from polykern.toolchain._host import Host, find_cross
+from polykern.toolchain._kit import COMPONENTS, CROSS, cache_dir
 
 __all__ = [
     "COMPONENTS",
+    "CROSS",
     "Cuda",
     "Hip",
     "Host",
     "cache_dir",
+    "find_cross",
     "find_cuda",
     "find_hip",
     "find_host",
@@ -40,11 +42,12 @@ def find_cuda(
     targets: Iterable[str] = (), *, host: Host | None = None, nvcc: str | Path | None = None
 ) -> Cuda:
     """An nvcc that builds the CUDA targets among `targets`, checked against `host` if given."""
-    cuda = _cuda.find(_of("cuda", targets), nvcc)
+    cuda = _cuda.find(_of("cuda", targets), host, nvcc)
     if host and (refusal := cuda.refusal(host)):
         raise ToolchainError(
-            f"{refusal}\nTo go on, set CXX to a compiler that this nvcc accepts, or run "
-            "`polykern toolchain install host cuda` and set POLYKERN_TOOLCHAIN=kit."
+            f"{refusal}\nTo go on, set CXX to a compiler that this nvcc accepts. "
+            "`polykern toolchain install host` provides one, at\n"
+            f"  {_kit.prefix('host') / _host.IN_KIT}"
         )
     return cuda
 

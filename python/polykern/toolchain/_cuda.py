@@ -1,5 +1,6 @@
 """nvcc and the toolkit around it."""
 
+import platform
 import re
 import shlex
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from polykern.targets import Target
+from polykern.toolchain import _kit
 from polykern.toolchain._host import Host
 from polykern.toolchain._search import Origin, Unfit, ask, choose, named
 
@@ -33,19 +35,21 @@ class Cuda:
         return None
 
 
-def find(targets: Sequence[Target], nvcc: str | Path | None = None) -> Cuda:
+def find(
+    targets: Sequence[Target], host: Host | None = None, nvcc: str | Path | None = None
+) -> Cuda:
     folders = dict.fromkeys(("CUDAToolkit_ROOT", "CUDA_HOME", "CUDA_PATH"), "bin/nvcc")
     return choose(
         "cuda",
         "CUDA compiler",
-        lambda path, origin: _probe(path, origin, targets),
+        lambda path, origin: _probe(path, origin, targets, host),
         chosen=named(nvcc, {"CUDACXX": "", **folders}),
         system=["nvcc", "/usr/local/cuda/bin/nvcc", "/opt/cuda/bin/nvcc"],
         in_kit="bin/nvcc",
     )
 
 
-def _probe(nvcc: Path, origin: Origin, targets: Sequence[Target]) -> Cuda:
+def _probe(nvcc: Path, origin: Origin, targets: Sequence[Target], host: Host | None) -> Cuda:
     match = re.search(r"\bV((\d+)\.(\d+)\.\d+)", ask(nvcc, "--version"))
     if not match:
         raise Unfit("is not nvcc")
@@ -63,11 +67,15 @@ def _probe(nvcc: Path, origin: Origin, targets: Sequence[Target]) -> Cuda:
         raise Unfit(f"is CUDA {version}, which cannot build {', '.join(refused)}")
 
     # nvcc prints its folders before it refuses the file. They hold behind any wrapper script.
-    profile = dict(re.findall(r"^#\$ (\w+)=(.*)$", ask(nvcc, "-v", "x", check=False), re.M))
+    cross = host if host and host.machine != platform.machine() else None
+    said = ask(nvcc, "-v", "x", *([f"-ccbin={cross.cxx}"] if cross else []), check=False)
+    profile = dict(re.findall(r"^#\$ (\w+)=(.*)$", said, re.M))
     flags = shlex.split(f"{profile.get('INCLUDES', '')} {profile.get('LIBRARIES', '')}")
     top = Path(profile.get("TOP") or nvcc.resolve().parents[1])
     folders = [Path(flag[2:]) for flag in flags if flag.startswith(("-I", "-L"))]
     folders += [top / "include", top / "lib64", top / "lib", Path("/usr/include")]
+    if cross and origin == "kit":
+        folders.insert(0, _kit.require(cross.machine) / "cuda")
     return Cuda(
         nvcc=nvcc,
         version=version,

@@ -5,8 +5,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from polykern.errors import ToolchainError
 from polykern.toolchain import _kit
 from polykern.toolchain._search import Origin, Unfit, ask, choose, named
+
+IN_KIT = f"bin/{_kit.TRIPLE}-g++"
 
 # The first releases with the C++20 that slices use.
 _OLDEST = {"g++": 11, "clang++": 14}
@@ -25,6 +28,11 @@ class Host:
     glibc: str
     """The glibc that its output needs, at most."""
 
+    @property
+    def machine(self) -> str:
+        """The processor that it compiles for: x86_64 or aarch64."""
+        return self.triple.split("-")[0]
+
     def tool(self, name: str) -> Path | str:
         """The compiler's own `ld`, `objcopy` or `strip`; a bare name is to be found on PATH."""
         answer = ask(self.cxx, f"-print-prog-name={name}").strip()
@@ -38,9 +46,16 @@ def find(cxx: str | Path | None = None, *, kit_first: bool = False) -> Host:
         _probe,
         chosen=named(cxx, {"CXX": ""}),
         system=["g++", "c++"],
-        in_kit=f"bin/{_kit.TRIPLE}-g++",
+        in_kit=IN_KIT,
         kit_first=kit_first,
+        settled=bool(cxx),
     )
+
+
+def find_cross(machine: str) -> Host:
+    if machine != _kit.CROSS:
+        raise ToolchainError(f"polykern cross-compiles for {_kit.CROSS} only, not {machine}")
+    return find(_kit.require(machine) / f"bin/{machine}-conda-linux-gnu-g++")
 
 
 def _probe(cxx: Path, origin: Origin) -> Host:

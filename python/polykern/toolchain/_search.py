@@ -71,12 +71,16 @@ def choose(
     system: Iterable[str | Path],
     in_kit: str,
     kit_first: bool = False,
+    settled: bool = False,
 ) -> T:
-    """The first compiler `probe` accepts: the user's alone, else installed, else the kit's."""
+    """The first compiler `probe` accepts: the user's alone, else installed, else the kit's.
+
+    With `settled`, the build uses the chosen one already, so POLYKERN_TOOLCHAIN comes too late.
+    """
     kit = _kit.installed(component)
     from_kit: list[tuple[Path, Origin]] = [(kit / in_kit, "kit")] if kit else []
     way_out = f"run `polykern toolchain install {component}`"
-    if _kit.is_forced(component):
+    if _kit.is_forced(component) and not settled:
         candidates, title = from_kit, f"{title} in the kit, which POLYKERN_TOOLCHAIN asks for"
     elif chosen:
         candidates = [(chosen[1], "kit" if kit and chosen[1] == kit / in_kit else "named")]
@@ -85,6 +89,7 @@ def choose(
     else:
         found = dict.fromkeys(filter(None, (shutil.which(path) for path in system)))
         candidates = [(Path(path).absolute(), "system") for path in found]
+        kit_first = kit_first or _kit.is_preferred()
         candidates = from_kit + candidates if kit_first else candidates + from_kit
 
     reasons = []

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,8 +17,6 @@ from tqdm import tqdm
 
 from polykern.errors import ToolchainError
 from polykern.toolchain import _kit
-
-_HEADERS_IN_WHEEL = "triton/backends/amd/include/"
 
 
 def install(component: str, *, channel: str = _kit.CHANNEL) -> Path:
@@ -48,10 +47,13 @@ def _fill(component: str, folder: Path, channel: str) -> None:
     downloads = folder.with_suffix(".downloads")
     shutil.rmtree(folder, ignore_errors=True)
     _link_packages(component, folder, downloads, channel)
-    if component == "host":
-        _limit_rpath(folder)
-    elif component == "hip":
-        _add_hip_headers(folder / "hip", downloads)
+    for specs in folder.glob("lib/gcc/*/*/specs"):
+        _limit_rpath(folder, specs)
+    for native in folder.glob("targets/x86_64-linux"):
+        # nvcc looks there when it is given a cross compiler. The headers are the same.
+        native.with_name("aarch64-linux").symlink_to(native.name)
+    if component in _kit.EXTRACTS:
+        _extract(_kit.EXTRACTS[component], folder, downloads)
     (folder / _kit.COMPLETE).touch()
     shutil.rmtree(downloads)
 
@@ -99,9 +101,8 @@ def _record(base: str, path: str, sha256: str) -> rattler.RepoDataRecord:
     return rattler.RepoDataRecord(record, file_name, f"{base.rstrip('/')}/{path}", base)
 
 
-def _limit_rpath(folder: Path) -> None:
+def _limit_rpath(folder: Path, specs: Path) -> None:
     """Keep the kit's path out of whatever links GCC's runtime statically, as libraries do."""
-    [specs] = folder.glob(f"lib/gcc/{_kit.TRIPLE}/*/specs")
     escaped = re.sub(r"([^\w/.-])", r"\\\1", str(folder), flags=re.A)
     text = specs.read_text(encoding="utf-8")
     text = text.replace(f"-rpath {folder}/lib", f"%{{!static-libgcc:-rpath {escaped}/lib}}")
@@ -109,17 +110,17 @@ def _limit_rpath(folder: Path) -> None:
     specs.write_text(text, encoding="utf-8")
 
 
-def _add_hip_headers(root: Path, downloads: Path) -> None:
-    requirement = downloads / "headers.txt"
-    requirement.write_text(f"{_kit.HIP_HEADERS} --hash=sha256:{_kit.HIP_HEADERS_SHA256}\n")
+def _extract(extract: _kit.Extract, folder: Path, downloads: Path) -> None:
+    requirement = downloads / "requirement.txt"
+    requirement.write_text(f"{extract.requirement} --hash=sha256:{extract.sha256}\n")
     command = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
-    command += ["--platform=manylinux_2_28_x86_64", "--python-version=3.12"]
+    command += [f"--platform={extract.platform}", "--python-version=3.12"]
     command += ["--disable-pip-version-check", "-r", str(requirement), "-d", str(downloads)]
     if subprocess.run(command + ([] if sys.stderr.isatty() else ["-q"]), stdout=2).returncode:
-        raise ToolchainError(f"pip cannot download the HIP headers ({_kit.HIP_HEADERS})")
+        raise ToolchainError(f"pip cannot download {extract.requirement}, which the kit needs")
     [wheel] = downloads.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         for member in archive.infolist():
-            if member.filename.startswith(f"{_HEADERS_IN_WHEEL}hip/"):
-                member.filename = member.filename.removeprefix(_HEADERS_IN_WHEEL)
-                archive.extract(member, root / "include")
+            if fnmatch(member.filename, extract.inside + extract.pattern):
+                member.filename = member.filename.removeprefix(extract.inside)
+                archive.extract(member, folder / extract.folder)
