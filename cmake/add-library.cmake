@@ -2,14 +2,10 @@
 # polykern/build/plan.py reads the arguments and decides everything; this file makes the targets.
 
 cmake_policy(VERSION 3.25...4.1)
+include("${CMAKE_CURRENT_LIST_DIR}/finish-library.cmake")
 
 function(polykern_add_library name)
   set(pk_folder "${CMAKE_CURRENT_BINARY_DIR}/${name}.slices")
-  if(NOT POLYKERN_PYTHON)
-    find_program(POLYKERN_PYTHON NAMES ${Python_EXECUTABLE} ${Python3_EXECUTABLE} python3
-                 DOC "The Python that plans and seals polykern libraries" REQUIRED)
-  endif()
-  set(pk_run "${POLYKERN_PYTHON}" -I -S "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run.py")
   _polykern_plan(${ARGN})
   include("${pk_folder}/plan.cmake")  # The other pk_ variables.
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pk_inputs})
@@ -18,6 +14,8 @@ function(polykern_add_library name)
     _polykern_add_glue(polykern_slice_cpu slice/cpu)
   endif()
 
+  # What the slices need from this directory: linked targets' settings, and generated sources.
+  add_library(${name}.settings INTERFACE EXCLUDE_FROM_ALL "${pk_folder}/plan.cmake")
   # CMake gives a source one language per directory, so each platform has a directory.
   foreach(pk_platform IN LISTS pk_platforms)
     add_subdirectory("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/slices" "${pk_folder}/${pk_platform}"
@@ -26,35 +24,39 @@ function(polykern_add_library name)
 
   if(pk_per_target)
     # NAME builds them all, and holds the settings that they share.
-    file(CONFIGURE OUTPUT "${pk_folder}/empty.cpp" CONTENT "")
-    add_library(${name} OBJECT "${pk_folder}/empty.cpp")
-    set(libraries "")
-    foreach(slug IN LISTS pk_slugs)
-      _polykern_link(${name}.${slug} ${slug})
-      foreach(setting IN ITEMS LINK_LIBRARIES LINK_OPTIONS LINK_DIRECTORIES)
-        _polykern_inherit(${name}.${slug} ${name} ${setting})
-      endforeach()
-      list(APPEND libraries ${name}.${slug})
+    add_library(${name} OBJECT)
+    list(TRANSFORM pk_slugs PREPEND ${name}. OUTPUT_VARIABLE libraries)
+    foreach(library slug IN ZIP_LISTS libraries pk_slugs)
+      _polykern_link(${library} ${slug})
     endforeach()
-    add_dependencies(${name} ${libraries})
   else()
     _polykern_link(${name} ${pk_slugs})
     set(libraries ${name})
   endif()
   set_target_properties(${name} PROPERTIES
     POLYKERN_TARGETS "${pk_targets}" POLYKERN_LIBRARIES "${libraries}")
+  # The author may go on changing NAME until the last CMakeLists.txt ends.
+  cmake_language(EVAL CODE
+    "cmake_language(DEFER DIRECTORY \"\${CMAKE_SOURCE_DIR}\" CALL _polykern_finish ${name})")
 endfunction()
 
 function(_polykern_plan)
+  if(NOT POLYKERN_PYTHON)
+    find_program(POLYKERN_PYTHON NAMES ${Python_EXECUTABLE} ${Python3_EXECUTABLE} python3
+                 DOC "The Python that plans and seals polykern libraries" REQUIRED)
+  endif()
   execute_process(
-    COMMAND ${pk_run} plan
-      "folder=${pk_folder}" "source_dir=${CMAKE_CURRENT_SOURCE_DIR}"
-      "top_source_dir=${CMAKE_SOURCE_DIR}" "top_binary_dir=${CMAKE_BINARY_DIR}"
-      "cxx=${CMAKE_CXX_COMPILER}"
-      "nvcc=${CMAKE_CUDA_COMPILER}"
-      "clang=${CMAKE_HIP_COMPILER}" "targets=${POLYKERN_TARGETS}" -- ${name} ${ARGN}
+    COMMAND "${POLYKERN_PYTHON}" -I -S "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run.py" plan
+      "folder=${pk_folder}" "source_dir=${CMAKE_CURRENT_SOURCE_DIR}" "generator=${CMAKE_GENERATOR}"
+      "python=${POLYKERN_PYTHON}" "cxx=${CMAKE_CXX_COMPILER}" "nvcc=${CMAKE_CUDA_COMPILER}"
+      "clang=${CMAKE_HIP_COMPILER}" "targets=${POLYKERN_TARGETS}"
+      "per_target=${POLYKERN_PER_TARGET}" "device_jobs=${POLYKERN_DEVICE_JOBS}"
+      "locks=${CMAKE_BINARY_DIR}/polykern/locks" -- ${name} ${ARGN}
     RESULT_VARIABLE status ERROR_VARIABLE problem ERROR_STRIP_TRAILING_WHITESPACE)
   if(NOT status EQUAL 0)
+    if(NOT problem)
+      set(problem "${POLYKERN_PYTHON} does not run (${status}); set POLYKERN_PYTHON")
+    endif()
     # The leading space keeps CMake from breaking a command that the message quotes.
     message(FATAL_ERROR " polykern_add_library(${name}): ${problem}")
   endif()
@@ -78,11 +80,6 @@ function(_polykern_compile_as_slice target)
   target_include_directories(${target} PRIVATE "${pk_runtime}/include")
 endfunction()
 
-function(_polykern_inherit target from setting)
-  set_property(TARGET ${target} APPEND PROPERTY ${setting}
-               "$<TARGET_GENEX_EVAL:${from},$<TARGET_PROPERTY:${from},${setting}>>")
-endfunction()
-
 # Seals the slices with these slugs, and links them into one library.
 function(_polykern_link library)
   add_library(${library} SHARED)
@@ -92,14 +89,16 @@ function(_polykern_link library)
       list(APPEND parts polykern_slice_cpu)
     endif()
     list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
-    set(sealed "${pk_folder}/${slug}.o")
+    # A file holds the list, which can outgrow a command line.
+    set(stem "${pk_folder}/sealed$<CONFIG>/${slug}")
+    file(GENERATE OUTPUT "${stem}.objects" CONTENT "$<JOIN:${objects},\n>")
     add_custom_command(
-      OUTPUT "${sealed}"
-      COMMAND ${pk_run} seal "${pk_folder}/${slug}.json" "${sealed}" ${objects}
-      DEPENDS ${parts} ${objects} "${pk_folder}/${slug}.json" ${pk_sealer}
+      OUTPUT "${stem}.o"
+      COMMAND ${pk_run} seal "${pk_folder}/${slug}.json" "${stem}.objects" "${stem}.o"
+      DEPENDS ${parts} ${objects} "${pk_folder}/${slug}.json" "${stem}.objects" ${pk_sealer}
       COMMENT "Sealing ${name} for ${pk_${slug}_target}"
-      COMMAND_EXPAND_LISTS VERBATIM)
-    target_sources(${library} PRIVATE "${sealed}")
+      VERBATIM)
+    target_sources(${library} PRIVATE "${stem}.o")
     if(slug IN_LIST pk_cuda_slugs)
       set(cudart "${pk_cudart}")
     endif()

@@ -14,7 +14,7 @@ if(SKBUILD)
 else()
   set(root ${CMAKE_INSTALL_DATADIR}/polykern)
   install(DIRECTORY python/polykern DESTINATION ${root}/python FILES_MATCHING PATTERN *.py
-          PATTERN __pycache__ EXCLUDE)
+          PATTERN *.json PATTERN __pycache__ EXCLUDE PATTERN templates EXCLUDE)
   install(DIRECTORY runtime/include runtime/slice DESTINATION ${root}/runtime)
   install(TARGETS polykern_runtime ARCHIVE DESTINATION ${root}/lib)
 endif()

@@ -30,3 +30,4 @@ block(SCOPE_FOR VARIABLES)
 endblock()
 
 include("${CMAKE_CURRENT_LIST_DIR}/add-library.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/install.cmake")

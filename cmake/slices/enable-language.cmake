@@ -16,6 +16,8 @@ else()
   set(CMAKE_HIP_COMPILER_ID_FLAGS_ALWAYS -c -nogpuinc -nogpulib --cuda-host-only)
 endif()
 enable_language(${language})
+# That call brings back the compiler of the first configuration, which the plan may have replaced.
+set(CMAKE_${language}_COMPILER "${pk_${pk_platform}_compiler}")
 
 # The plan gives the standard, as CMake 3.25 does not know that nvcc has C++20.
 unset(CMAKE_${language}_STANDARD)

@@ -1,6 +1,7 @@
 """Running tools, and writing the files that they read."""
 
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -24,6 +25,13 @@ def update(path: Path, text: str) -> Path:
     if not path.exists() or path.read_bytes() != data:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
+    return path
+
+
+def checked_path(path: Path) -> Path:
+    """CMake splits a path at some characters, and nvcc hands others to a shell."""
+    if found := re.search(r"""[;"$`\\\n]""", str(path)):
+        raise BuildError(f"CMake and nvcc cannot take the {found[0]!r} in the path {str(path)!r}")
     return path
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from polykern.build._util import run
+from polykern.errors import BuildError
 from polykern.targets import Target
 from polykern.toolchain import Cuda, Hip, Host, find_cuda, find_hip, find_host
 
@@ -43,11 +45,14 @@ class Compilers:
             return self.host.cxx
         return self.cuda.nvcc if platform == "cuda" else self.hip.clang
 
+    def toolkit_headers(self, platform: str) -> Path:
+        return self.cuda.include_dir if platform == "cuda" else self.hip.include_dir
+
     def include_dirs(self, platform: str) -> list[Path]:
         """The vendor's headers, which the host compiler does not find by itself."""
         if platform == "cpu":
             return []
-        folder = self.cuda.include_dir if platform == "cuda" else self.hip.include_dir
+        folder = self.toolkit_headers(platform)
         return [path for path in (folder, folder / "cccl") if path.is_dir() and path != _SYSTEM]
 
     def description(self, platform: str) -> str:
@@ -79,13 +84,25 @@ class Compilers:
             # GPU code puns types freely, and `extern __shared__` has no initialiser to call.
             always = ["-fno-strict-aliasing", "-Wno-unknown-pragmas"]
             always += ["-fno-extern-tls-init"] if self.host.name == "g++" else []
-        chosen = _SWITCHES[target.platform].items()
-        return always + [option for switch, option in chosen if switch in switches]
+        return always + _switched(_SWITCHES[target.platform], switches)
+
+    def source_options(self, platform: str) -> list[str]:
+        """What keeps a kernel source's @folder@ out of its object. @id@ names the source."""
+        options = [hide_folder(platform, "@folder@")]
+        if platform == "hip":
+            options.append("-cuid=@id@")
+        elif platform == "cuda":
+            options += [f"-X{tool}=--orig_src_path_name=@id@" for tool in ("cudafe", "cicc")]
+            if "--frandom-seed" in run(self.cuda.nvcc, "--help"):
+                options.append("--frandom-seed=0x@id@")
+        return options
 
     def device_link(self, target: Target, switches: set[str]) -> list[str]:
         """The command that links a slice's relocatable device code, if it has any."""
         if "RELOCATABLE" not in switches or target.platform == "cpu":
             return []
+        if target.is_ptx:
+            raise BuildError(f"RELOCATABLE needs machine code, and {target.name} is PTX")
         if target.platform == "cuda":
             host = ["-ccbin", os.fspath(self.host.cxx), "-Xcompiler=-fPIC"]
             libraries = f"-L{self.cuda.library_dir}"
@@ -96,11 +113,29 @@ class Compilers:
 
 
 _SYSTEM = Path("/usr/include")
+_LINES = "$<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>"  # It would undo their -g.
 _SWITCHES = {
-    "cuda": {"RELOCATABLE": "-rdc=true", "LINE_INFO": "-lineinfo", "DEVICE_DEBUG": "-G"},
-    "hip": {"RELOCATABLE": "-fgpu-rdc", "LINE_INFO": "-gline-tables-only", "DEVICE_DEBUG": "-g"},
-    "cpu": {"LINE_INFO": "-g1", "DEVICE_DEBUG": "-g"},
+    "cuda": {"RELOCATABLE": "-rdc=true", "LINE_INFO": "-lineinfo", "DEVICE_DEBUG": "-g -G"},
+    "hip": {"RELOCATABLE": "-fgpu-rdc", "LINE_INFO": _LINES, "DEVICE_DEBUG": "-g"},
+    "cpu": {},
 }
+
+
+def host_options(switches: set[str]) -> list[str]:
+    """Options for the host compiler, which also builds the cpu's kernels."""
+    return _switched({"LINE_INFO": _LINES, "DEVICE_DEBUG": "-g"}, switches)
+
+
+def _switched(options: dict[str, str], switches: set[str]) -> list[str]:
+    if "DEVICE_DEBUG" in switches:
+        switches = switches - {"LINE_INFO"}
+    return [word for switch in options if switch in switches for word in options[switch].split()]
+
+
+def hide_folder(platform: str, folder: str) -> str:
+    """The option that makes __FILE__ relative to a folder. Debug information keeps whole paths."""
+    quote = '"' if platform == "cuda" else ""  # nvcc hands the option to a shell as it is.
+    return f"-fmacro-prefix-map={quote}{folder}/={quote}"
 
 
 def _gencode(target: Target) -> str:

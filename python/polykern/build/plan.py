@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from polykern._paths import CMAKE_DIR, ROOT
-from polykern.build import vendor
-from polykern.build._util import cmake_quote, update
-from polykern.build.compilers import OPTIMISE, Compilers
+from polykern.build import headers, vendor
+from polykern.build._util import checked_path, cmake_quote, run, update
+from polykern.build.compilers import OPTIMISE, Compilers, hide_folder, host_options
 from polykern.build.request import Request, parse_request
 from polykern.build.seal import Seal
 from polykern.errors import BuildError
@@ -19,8 +19,9 @@ from polykern.targets import Target, lookup, parse_targets
 Variables = dict[str, Iterable[object]]
 
 _LANGUAGES = {"cuda": "CUDA", "hip": "HIP", "cpu": "CXX"}
-_KERNELS = (".cu", ".hip")
-_OTHERS = (".cpp", ".cc", ".cxx", ".h", ".hpp", ".hh", ".cuh", ".inc", ".inl")
+_BOOLEANS = dict.fromkeys(("ON", "1", "TRUE", "YES"), True)
+_BOOLEANS |= dict.fromkeys(("OFF", "0", "FALSE", "NO"), False)
+_SUFFIXES = (".cu", ".hip", ".cpp", ".cc", ".cxx", ".h", ".hpp", ".hh", ".cuh", ".inc", ".inl")
 _HERE = Path(__file__).parent
 
 
@@ -30,12 +31,26 @@ class Context:
 
     folder: str
     source_dir: str
-    top_source_dir: str
-    top_binary_dir: str
+    generator: str
+    python: str
     cxx: str
     nvcc: str
     clang: str
     targets: str
+    per_target: str
+    device_jobs: str
+    locks: str
+
+    def override(self, name: str) -> str:
+        """A POLYKERN_ setting: the environment's, else the CMake variable's."""
+        return os.environ.get(f"POLYKERN_{name.upper()}", "").strip() or getattr(self, name).strip()
+
+    def path(self, typed: str) -> Path:
+        return checked_path(Path(os.path.normpath(Path(self.source_dir, typed))))
+
+    @property
+    def run(self) -> list[object]:
+        return [self.python, "-I", "-S", CMAKE_DIR / "run.py"]
 
 
 def main(argv: list[str]) -> None:
@@ -47,65 +62,136 @@ def main(argv: list[str]) -> None:
 
 
 def plan(context: Context, request: Request) -> Variables:
-    listed = os.environ.get("POLYKERN_TARGETS", "").strip() or context.targets or request.targets
-    if not listed:
-        raise BuildError("name the targets after TARGETS, such as `TARGETS sm_90 gfx942 cpu`")
-    names = sorted(parse_targets(listed))  # The order that they were typed in changes no byte.
+    folder = context.path(context.folder)
+    names = sorted(_targets(context, request))  # The order that they were typed in changes no byte.
     targets = [lookup(name) for name in names]
     compilers = Compilers(names, context.cxx, context.nvcc, context.clang)
     platforms = list(dict.fromkeys(target.platform for target in targets))
+    sources = {name: _source(context, name) for group in request.groups for name in group.sources}
+    inputs = [CMAKE_DIR / "targets.json", *sorted(_HERE.glob("*.py"))]
+    inputs += map(context.path, request.targets_file)
+    if table := os.environ.get("POLYKERN_TARGETS_FILE", "").strip():
+        inputs.append(Path(table).expanduser().absolute())
     variables: Variables = {
         "targets": names,
         "slugs": [target.slug for target in targets],
         "platforms": platforms,
-        "per_target": [int("PER_TARGET" in request.switches)],
+        "per_target": [int(_is_per_target(context, request))],
+        "sources": sources.values(),
         "runtime": [ROOT / "runtime"],
-        "glue_options": [OPTIMISE],
-        "link_options": _link_options(Path(context.folder)),
+        "run": context.run,
+        "pool": [_device_jobs(context) if "Ninja" in context.generator else 0],
+        "glue_options": [OPTIMISE, hide_folder("cpu", str(ROOT / "runtime"))],
+        "host_options": [hide_folder("cpu", "@folder@")],
+        "link_options": _link_options(folder),
         "sealer": [_HERE / name for name in ("seal.py", "stubs.py", "vendor.py")],
-        "inputs": [CMAKE_DIR / "targets.json", *sorted(_HERE.glob("*.py"))],
+        "inputs": inputs,
     }
     if "cuda" in platforms:
         variables["cudart"] = [compilers.cuda.library_dir / "libcudart_static.a"]
     for platform in _LANGUAGES:
         variables[f"{platform}_slugs"] = [t.slug for t in targets if t.platform == platform]
     for platform in platforms:
-        variables[f"{platform}_language"] = [_LANGUAGES[platform]]
-        variables[f"{platform}_compiler"] = [compilers.program(platform)]
-        variables[f"{platform}_includes"] = compilers.include_dirs(platform)
+        for key, values in _platform(context, request, compilers, platform).items():
+            variables[f"{platform}_{key}"] = values
     for target in targets:
-        for key, values in _slice(context, request, compilers, target).items():
+        for key, values in _slice(request, compilers, target, sources).items():
             variables[f"{target.slug}_{key}"] = values
         seal = json.dumps(asdict(_seal(request, compilers, target)), indent=1)
-        update(Path(context.folder, f"{target.slug}.json"), seal)
+        update(folder / f"{target.slug}.json", seal)
     return variables
 
 
-def _slice(context: Context, request: Request, compilers: Compilers, target: Target) -> Variables:
-    settings = request.settings(target)
-    sources = dict.fromkeys(
-        Path(os.path.normpath(Path(context.source_dir, source))) for source in settings.sources
-    )
-    if not sources:
-        raise BuildError(f"no SOURCES apply to {target.name}")
-    for source in sources:
-        if source.suffix not in _KERNELS + _OTHERS:
-            raise BuildError(
-                f"{source.name} is no .cu, .hip or .cpp file; build other sources as a static "
-                "library, and link that with target_link_libraries"
-            )
+def _targets(context: Context, request: Request) -> list[str]:
+    if not (listed := context.override("targets")):
+        files = map(context.path, request.targets_file)
+        texts = [file.read_text(encoding="utf-8", errors="replace") for file in files]
+        listed = "\n".join([*texts, *request.targets])
+    if not listed:
+        raise BuildError("name the targets after TARGETS, such as `TARGETS sm_90 gfx942 cpu`")
+    return parse_targets(listed, present=lambda: _present_gpus(context.python))
+
+
+def _present_gpus(python: str) -> list[str]:
+    """Asking the drivers takes the runtime, which only an installed polykern has."""
+    script = "import polykern; print(*(device.target for device in polykern.devices()))"
+    try:
+        return run(python, "-c", script).split()
+    except BuildError as error:
+        raise BuildError(f"'native' needs polykern installed in {python}: {error}") from None
+
+
+def _is_per_target(context: Context, request: Request) -> bool:
+    if not (typed := context.override("per_target")):
+        return "PER_TARGET" in request.switches
+    if typed.upper() not in _BOOLEANS:
+        raise BuildError(f"POLYKERN_PER_TARGET takes ON or OFF, not {typed!r}")
+    return _BOOLEANS[typed.upper()]
+
+
+def _device_jobs(context: Context) -> int:
+    """How many GPU compiles may run at once, or 0 for any number."""
+    if not re.fullmatch(r"\d{0,6}", typed := context.override("device_jobs"), re.A):
+        raise BuildError(f"POLYKERN_DEVICE_JOBS takes a whole number, not {typed!r}")
+    return int(typed or 0)
+
+
+def _source(context: Context, typed: str) -> Path:
+    if (source := context.path(typed)).suffix not in _SUFFIXES:
+        raise BuildError(
+            f"{source.name} is no .cu, .hip or .cpp file; build other sources as a static "
+            "library, and link that with target_link_libraries"
+        )
+    return source
+
+
+def _platform(context: Context, request: Request, compilers: Compilers, platform: str) -> Variables:
+    includes = compilers.include_dirs(platform)
+    if libraries := [item for item in request.libraries if item.platform == platform]:
+        toolkit, major = compilers.toolkit_headers(platform), compilers.major(platform)
+        spare = Path(context.folder, "missing")
+        includes += headers.include_dirs(libraries, toolkit, major, context.python, spare)
+    if "HIPIFY" in request.switches and platform != "cuda":
+        includes.insert(0, ROOT / "runtime/include/polykern/hipify")
+    jobs = 0 if "Ninja" in context.generator or platform == "cpu" else _device_jobs(context)
+    launcher = [*context.run, "compile", platform, jobs, context.locks]
+    return {
+        "language": [_LANGUAGES[platform]],
+        "compiler": [compilers.program(platform)],
+        "includes": includes,
+        "kernel_options": compilers.source_options(platform),
+        "launcher": launcher if jobs or platform == "hip" else [],
+    }
+
+
+def _slice(
+    request: Request, compilers: Compilers, target: Target, sources: dict[str, Path]
+) -> Variables:
+    settings, language = request.settings(target), _LANGUAGES[target.platform]
+    defines = [*(f"{k}={v}" for k, v in target.defines.items()), *settings.defines]
+    is_hipified = "HIPIFY" in request.switches and target.platform != "cuda"
     options = _together(compilers.kernel_options(target, request.switches) + settings.options)
     return {
         "target": [target.name],
-        "kernels": [source for source in sources if source.suffix in _KERNELS],
-        "others": [source for source in sources if source.suffix not in _KERNELS],
-        "defines": [*(f"{k}={v}" for k, v in target.defines.items()), *settings.defines],
+        "sources": dict.fromkeys(sources[name] for name in settings.sources),
+        "defines": defines,
         "options": [
             OPTIMISE,
-            "SHELL:-include polykern/target.h",
-            f"$<$<COMPILE_LANGUAGE:{_LANGUAGES[target.platform]}>:{options}>",
+            f"SHELL:-include polykern/{'hipify' if is_hipified else 'target'}.h",
+            f"$<$<COMPILE_LANGUAGE:{language}>:{options}>",
+            *(f"$<$<COMPILE_LANGUAGE:CXX>:{option}>" for option in host_options(request.switches)),
+            *(
+                f"$<$<COMPILE_LANGUAGE:{_LANGUAGES[platform]}>:{_hide_include_dirs(platform)}>"
+                for platform in dict.fromkeys(("cpu", target.platform))
+            ),
         ],
     }
+
+
+def _hide_include_dirs(platform: str) -> str:
+    before, after = hide_folder(platform, "\0").split("\0")
+    folders = "$<REMOVE_DUPLICATES:$<TARGET_PROPERTY:INCLUDE_DIRECTORIES>>"
+    return f"{before}$<JOIN:{folders},{after}$<SEMICOLON>{before}>{after}"
 
 
 def _together(options: list[str]) -> str:
@@ -118,7 +204,7 @@ def _together(options: list[str]) -> str:
 
 
 def _seal(request: Request, compilers: Compilers, target: Target) -> Seal:
-    libraries = [vendor.HIP_RUNTIME, *map(vendor.find_library, request.vendor_libraries)]
+    libraries = [vendor.HIP_RUNTIME, *request.libraries]
     device_link = compilers.device_link(target, request.switches)
     with_runtime = device_link and target.platform == "cuda"
     return Seal(

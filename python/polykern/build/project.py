@@ -11,14 +11,21 @@ import sysconfig
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from polykern._paths import CMAKE_DIR
-from polykern.build._util import cmake_quote, update
+from polykern.build._util import checked_path, cmake_quote, update
+from polykern.build.request import parse_request
+from polykern.build.vendor import find_library
 from polykern.errors import BuildError
 from polykern.targets import lookup, parse_targets
 from polykern.toolchain import cache_dir, find_host
 
 StrPath = str | os.PathLike[str]
+Show = Literal["nothing", "progress", "commands"]
+
+# They would replace the arguments that were given here.
+_OVERRIDES = ("POLYKERN_TARGETS", "POLYKERN_PER_TARGET", "POLYKERN_DEVICE_JOBS")
 
 
 def build(
@@ -37,7 +44,8 @@ def build(
     line_info: bool = False,
     build_dir: StrPath | None = None,
     jobs: int | None = None,
-    verbose: bool = False,
+    device_jobs: int | None = None,
+    show: Show = "nothing",
 ) -> list[Path]:
     """Build `output`, or with `per_target` one file per target beside it, and return the files.
 
@@ -56,33 +64,30 @@ def build(
         "DEVICE_DEBUG": debug,
         "LINE_INFO": line_info,
     }
-    arguments: list[object] = [switch for switch, is_on in switches.items() if is_on]
-    arguments += ["TARGETS", *names, "SOURCES", *files, "VENDOR_LIBRARIES", *vendor_libraries]
+    arguments = [switch for switch, is_on in switches.items() if is_on]
+    arguments += ["TARGETS", *names, "SOURCES", *map(str, files)]
+    arguments += ["VENDOR_LIBRARIES", *(find_library(item).name for item in vendor_libraries)]
     for selector, option in options:
-        arguments += ["FOR", selector, "OPTIONS", option]
-    folders = " ".join(cmake_quote(Path(folder).absolute()) for folder in include_dirs)
-    script = f"""cmake_minimum_required(VERSION 3.25...4.1)
-project(kernels LANGUAGES CXX)
-include({cmake_quote(CMAKE_DIR / "add-library.cmake")})
-polykern_add_library({name} {" ".join(map(cmake_quote, arguments))})
-target_include_directories({name} PRIVATE {folders})
-target_compile_definitions({name} PRIVATE {" ".join(map(cmake_quote, defines))})
-"""
+        arguments += ["FOR", selector, "OPTIONS", _option(option)]
+    parse_request(name, *arguments)  # Its errors read better without CMake's words around them.
+
     cxx = find_host(names).cxx
     key = hashlib.sha256(os.fsencode(f"{output}\n{cxx}\n{CMAKE_DIR}")).hexdigest()[:12]
     folder = Path(build_dir).absolute() if build_dir else cache_dir() / "builds" / f"{name}-{key}"
-    folder.mkdir(parents=True, exist_ok=True)
+    checked_path(folder).mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        update(folder / "project/CMakeLists.txt", script)
-        configure = ["-S", folder / "project", "-B", folder, f"-DCMAKE_CXX_COMPILER={cxx}"]
-        configure += [f"-DPOLYKERN_PYTHON={sys.executable}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
-        configure += [f"-DCMAKE_BUILD_TYPE={'Debug' if debug else ''}"]
-        if ninja := _program("ninja"):
-            configure += ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
-        _cmake(configure, verbose)
-        parallel = f"-j{jobs or len(os.sched_getaffinity(0))}"
-        _cmake(["--build", folder, parallel, *(["-v"] if verbose else [])], verbose)
+        script = [
+            "cmake_minimum_required(VERSION 3.25...4.1)",
+            "project(kernels LANGUAGES CXX)",
+            *(_call("set", *item) for item in _variables(debug, device_jobs).items()),
+            _call("include", CMAKE_DIR / "add-library.cmake"),
+            _call("polykern_add_library", name, *arguments),
+            _call("target_include_directories", name, "PRIVATE", *map(_folder, include_dirs)),
+            *_define(name, defines, folder / "project/defines.h"),
+        ]
+        update(folder / "project/CMakeLists.txt", "\n".join(script) + "\n")
+        _run(folder, cxx, jobs or len(os.sched_getaffinity(0)), show)
         parts = [f".{lookup(target).slug}" for target in names] if per_target else [""]
         return [
             _publish(folder / f"lib{name}{part}.so", output.with_stem(output.stem + part))
@@ -90,10 +95,59 @@ target_compile_definitions({name} PRIVATE {" ".join(map(cmake_quote, defines))})
         ]
 
 
+def _call(command: str, *arguments: object) -> str:
+    return f"{command}({' '.join(map(cmake_quote, arguments))})"
+
+
+def _variables(debug: bool, device_jobs: int | None) -> dict[str, object]:
+    """CMake would read the environment only the first time, and keep it in its cache."""
+    variables: dict[str, object] = {
+        "CMAKE_BUILD_TYPE": "Debug" if debug else "",
+        "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
+        "CMAKE_SHARED_LINKER_FLAGS": os.environ.get("LDFLAGS", ""),
+        "POLYKERN_PYTHON": sys.executable,
+        "POLYKERN_DEVICE_JOBS": device_jobs or os.environ.get("POLYKERN_DEVICE_JOBS", ""),
+    }
+    for language in ("CXX", "CUDA", "HIP"):
+        launcher = f"CMAKE_{language}_COMPILER_LAUNCHER"
+        variables[launcher] = os.environ.get(launcher, "")
+        variables[f"CMAKE_{language}_FLAGS"] = os.environ.get(f"{language}FLAGS", "")
+    return variables
+
+
+def _define(name: str, defines: Iterable[str], header: Path) -> list[str]:
+    """CMake and nvcc drop or split all but plain definitions, so the others go in a header."""
+    plain, lines = [], []
+    for define in defines:
+        if not (parts := re.fullmatch(r"([A-Za-z_]\w*(?:\([^)]*\))?)(?:=(.*))?", define, re.A)):
+            raise BuildError(f"expected a definition such as NAME or NAME=VALUE, not {define!r}")
+        if re.fullmatch(r"[\w.+=-]+", define, re.A):
+            plain.append(define)
+        else:
+            lines.append(f"#define {parts[1]} {1 if parts[2] is None else parts[2]}\n\n")
+    calls = [_call("target_compile_definitions", name, "PRIVATE", *plain)]
+    if lines:
+        option = f'SHELL:-include "{update(header, "".join(lines))}"'
+        calls.append(_call("target_compile_options", name, "PRIVATE", option))
+    return calls
+
+
+def _option(option: str) -> str:
+    if ";" in option or "$<" in option:
+        raise BuildError(f"CMake cannot pass on an option that holds ; or $<: {option!r}")
+    return option.replace(">", "$<ANGLE-R>")
+
+
+def _folder(folder: StrPath) -> Path:
+    if not (path := Path(folder).absolute()).is_dir():
+        raise BuildError(f"no such include folder: {folder}")
+    return checked_path(Path(os.path.normpath(path)))
+
+
 def _source(source: StrPath) -> Path:
     if not (path := Path(source).absolute()).is_file():
         raise BuildError(f"no such source file: {source}")
-    return path
+    return checked_path(path)
 
 
 def _program(name: str) -> str | None:
@@ -101,14 +155,22 @@ def _program(name: str) -> str | None:
     return shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
 
 
-def _cmake(arguments: Sequence[object], verbose: bool) -> None:
+def _run(folder: Path, cxx: Path, jobs: int, show: Show) -> None:
+    configure = ["-S", folder / "project", "-B", folder, f"-DCMAKE_CXX_COMPILER={cxx}"]
+    if ninja := _program("ninja"):
+        configure += ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
+    _cmake(configure, is_shown=show == "commands")
+    verbose = ["-v"] if show == "commands" else []
+    _cmake(["--build", folder, f"-j{jobs}", *verbose], is_shown=show != "nothing")
+
+
+def _cmake(arguments: Sequence[object], is_shown: bool) -> None:
     if not (cmake := _program("cmake")):
         raise BuildError("building needs CMake; install polykern with its `build` extra")
-    env = {name: value for name, value in os.environ.items() if name != "POLYKERN_TARGETS"}
     done = subprocess.run(
         [cmake, *map(str, arguments)],
-        env=env,
-        stdout=None if verbose else subprocess.PIPE,
+        env={name: value for name, value in os.environ.items() if name not in _OVERRIDES},
+        stdout=None if is_shown else subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
         errors="replace",

@@ -5,13 +5,13 @@ import fnmatch
 import re
 from dataclasses import dataclass, field
 
-from polykern.build.vendor import find_library
+from polykern.build.vendor import VendorLibrary, find_library
 from polykern.errors import BuildError, TargetError
 from polykern.targets import Target, known_targets, lookup
 
 _SWITCHES = ("PER_TARGET", "RELOCATABLE", "DEVICE_DEBUG", "LINE_INFO", "HIPIFY")
 _GROUP_LISTS = ("SOURCES", "OPTIONS", "DEFINES")
-_LISTS = (*_GROUP_LISTS, "FOR", "TARGETS", "VENDOR_LIBRARIES")
+_LISTS = (*_GROUP_LISTS, "FOR", "TARGETS", "TARGETS_FILE", "VENDOR_LIBRARIES")
 
 
 @dataclass
@@ -28,9 +28,14 @@ class Group:
 class Request:
     name: str
     targets: list[str] = field(default_factory=list)
+    targets_file: list[str] = field(default_factory=list)
     vendor_libraries: list[str] = field(default_factory=list)
     switches: set[str] = field(default_factory=set)
     groups: list[Group] = field(default_factory=lambda: [Group(["*"])])
+
+    @property
+    def libraries(self) -> list[VendorLibrary]:
+        return [find_library(name) for name in self.vendor_libraries]
 
     def settings(self, target: Target) -> Group:
         """All that applies to one target."""
@@ -67,7 +72,6 @@ def parse_request(name: str, *words: str) -> Request:
         if not group.selectors:
             raise BuildError("FOR needs a selector, such as cuda, hip, gfx9 or sm_90a")
         group.selectors = [_checked(selector) for selector in group.selectors]
-    request.vendor_libraries = [find_library(name).name for name in request.vendor_libraries]
     return request
 
 

@@ -4,6 +4,7 @@ docs/format.md gives the reason for each step.
 """
 
 import json
+import os
 import re
 import tempfile
 from dataclasses import dataclass
@@ -52,7 +53,8 @@ class Symbol:
 
 
 def main(argv: list[str]) -> None:
-    settings, output, *objects = map(Path, argv)
+    settings, listed, output = map(Path, argv)
+    objects = [Path(os.fsdecode(line)) for line in listed.read_bytes().splitlines()]
     seal(Seal(**json.loads(settings.read_bytes())), objects, output)
 
 
@@ -76,7 +78,9 @@ def seal(settings: Seal, objects: list[Path], output: Path) -> None:
         if unique:
             (folder / "unique").write_text("\n".join(unique) + "\n")
             run(tools["objcopy"], f"--weaken-symbols={folder / 'unique'}", merged)
-        run(tools["objcopy"], f"--keep-global-symbol={entry}", merged)
+        # nvcc names some local symbols after its temporary files, which differ from run to run.
+        names = ["--wildcard", f"--keep-global-symbol={entry}", "--strip-unneeded-symbol=*tmpxft_*"]
+        run(tools["objcopy"], *names, merged)
         _verify(settings, merged)
         merged.replace(output)
 

@@ -7,10 +7,10 @@ from polykern.errors import Error
 
 
 def main(argv: list[str]) -> int:
-    """Run the `main` of the module that the first argument names: plan or seal."""
+    """Run the `main` of the module that the first argument names: plan, compile or seal."""
     try:
         importlib.import_module(f"polykern.build.{argv[0]}").main(argv[1:])
-    except Error as error:
+    except (Error, OSError) as error:
         print(error, file=sys.stderr)
         return 1
     return 0

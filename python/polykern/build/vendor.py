@@ -15,6 +15,9 @@ class VendorLibrary:
     """A pattern for the start of its functions' names."""
     soname: str | dict[int, str]
     """Where it depends on the CUDA major, a soname for each."""
+    header: str
+    wheel: str = ""
+    """The NAME of its wheel, nvidia-NAME."""
 
     def soname_for(self, major: int) -> str:
         if isinstance(self.soname, str):
@@ -23,31 +26,55 @@ class VendorLibrary:
             raise BuildError(f"polykern does not know which {self.name} goes with CUDA {major}")
         return self.soname[major]
 
+    def is_in_shared_folder(self, major: int) -> bool:
+        """Whether its wheel is one of the CUDA toolkit's, in the layout that began with CUDA 13."""
+        return major >= 13 and self.wheel not in ("cudnn", "nccl")
 
-HIP_RUNTIME = VendorLibrary("amdhip64", "hip", r"(__)?hip[A-Z]", "libamdhip64.so")
+    def package(self, major: int) -> str:
+        """What to install for its headers."""
+        if not self.wheel:
+            return f"{self.name}'s development package"
+        if self.is_in_shared_folder(major):
+            return f"them with pip install nvidia-{self.wheel}"
+        return f"them with pip install nvidia-{self.wheel}-cu{major}"
+
+
+def _cuda(name: str, functions: str, soname: str | dict[int, str], **other: str) -> VendorLibrary:
+    header, wheel = other.get("header", f"{name}.h"), other.get("wheel", name)
+    return VendorLibrary(name, "cuda", functions, soname, header, wheel)
+
+
+def _hip(name: str, functions: str, header: str = "") -> VendorLibrary:
+    return VendorLibrary(name, "hip", functions, f"lib{name}.so", header or f"{name}/{name}.h")
+
+
+HIP_RUNTIME = _hip("amdhip64", r"(__)?hip[A-Z]", "hip/hip_runtime_api.h")
 
 # The first match owns a function, so a longer prefix comes before a shorter one.
 LIBRARIES = (
-    VendorLibrary("cuda", "cuda", r"cu[A-Z]", "libcuda.so.1"),
-    VendorLibrary("cublasLt", "cuda", r"cublasLt[A-Z]", "libcublasLt.so.{major}"),
-    VendorLibrary("cublas", "cuda", r"cublas[A-Z]", "libcublas.so.{major}"),
-    VendorLibrary("cudnn", "cuda", r"cudnn[A-Z]", "libcudnn.so.9"),
-    VendorLibrary("cufft", "cuda", r"cufft[A-Z]", {12: "libcufft.so.11", 13: "libcufft.so.12"}),
-    VendorLibrary("curand", "cuda", r"curand[A-Z]", "libcurand.so.10"),
-    VendorLibrary(
-        "cusolver", "cuda", r"cusolver[A-Z]", {12: "libcusolver.so.11", 13: "libcusolver.so.12"}
+    _cuda("cuda", r"cu[A-Z]", "libcuda.so.1", wheel="cuda-runtime"),
+    _cuda("cublasLt", r"cublasLt[A-Z]", "libcublasLt.so.{major}", wheel="cublas"),
+    _cuda("cublas", r"cublas[A-Z]", "libcublas.so.{major}", header="cublas_v2.h"),
+    _cuda("cudnn", r"cudnn[A-Z]", "libcudnn.so.9"),
+    _cuda("cufft", r"cufft[A-Z]", {12: "libcufft.so.11", 13: "libcufft.so.12"}),
+    _cuda("curand", r"curand[A-Z]", "libcurand.so.10"),
+    _cuda(
+        "cusolver",
+        r"cusolver[A-Z]",
+        {12: "libcusolver.so.11", 13: "libcusolver.so.12"},
+        header="cusolverDn.h",
     ),
-    VendorLibrary("cusparse", "cuda", r"cusparse(?!Lt)[A-Z]", "libcusparse.so.12"),
-    VendorLibrary("nccl", "cuda", r"nccl[A-Z]", "libnccl.so.2"),
+    _cuda("cusparse", r"cusparse(?!Lt)[A-Z]", "libcusparse.so.12"),
+    _cuda("nccl", r"nccl[A-Z]", "libnccl.so.2"),
     HIP_RUNTIME,
-    VendorLibrary("hipblaslt", "hip", r"hipblasLt[A-Z]", "libhipblaslt.so"),
-    VendorLibrary("hipblas", "hip", r"hipblas[A-Z]", "libhipblas.so"),
-    VendorLibrary("hipfft", "hip", r"hipfft[A-Z]", "libhipfft.so"),
-    VendorLibrary("hiprand", "hip", r"hiprand[A-Z]", "libhiprand.so"),
-    VendorLibrary("hipsolver", "hip", r"hipsolver[A-Z]", "libhipsolver.so"),
-    VendorLibrary("hipsparse", "hip", r"hipsparse(?!Lt)[A-Z]", "libhipsparse.so"),
-    VendorLibrary("rocblas", "hip", r"rocblas_", "librocblas.so"),
-    VendorLibrary("rccl", "hip", r"nccl[A-Z]", "librccl.so"),
+    _hip("hipblaslt", r"hipblasLt[A-Z]"),
+    _hip("hipblas", r"hipblas[A-Z]"),
+    _hip("hipfft", r"hipfft[A-Z]"),
+    _hip("hiprand", r"hiprand[A-Z]"),
+    _hip("hipsolver", r"hipsolver[A-Z]"),
+    _hip("hipsparse", r"hipsparse(?!Lt)[A-Z]"),
+    _hip("rocblas", r"rocblas_"),
+    _hip("rccl", r"nccl[A-Z]"),
 )
 
 

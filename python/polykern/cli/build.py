@@ -48,14 +48,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-g", "--debug", action="store_true", help="unoptimised, with host and device debug info")
     add("--line-info", action="store_true", help="source lines for profilers")
     add("--build-dir", type=Path, metavar="FOLDER", help="default: a folder in the user's cache")
-    add("-j", "--jobs", type=int, metavar="N", help="default: one per core")
-    add("-v", "--verbose", action="store_true", help="show every command")
+    add("-j", "--jobs", type=_count, metavar="N", help="default: one per core")
+    add("--device-jobs", type=_count, metavar="N", help="the most GPU compiles at once")
+    add("-v", "--verbose", dest="show", action="store_const", const="commands", help="commands")
+    add("-q", "--quiet", dest="show", action="store_const", const="nothing", help="errors only")
+    parser.set_defaults(show="progress")
 
 
 def run(args: argparse.Namespace) -> int:
     args.targets = args.targets or os.environ["POLYKERN_TARGETS"]
     build(**{name: value for name, value in vars(args).items() if name != "run"})
     return 0
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
+    return int(text)
 
 
 def _options(text: str) -> list[tuple[str, str]]:

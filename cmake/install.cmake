@@ -1,0 +1,88 @@
+# polykern_install: installs kernel libraries into one folder, with a CMake package that finds it.
+
+cmake_policy(VERSION 3.25...4.1)
+
+function(polykern_install package)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" DESTINATION LIBRARIES)
+  if(arg_UNPARSED_ARGUMENTS OR arg_KEYWORDS_MISSING_VALUES OR NOT arg_LIBRARIES
+     OR NOT package MATCHES "^[A-Za-z_][A-Za-z0-9_-]*$")
+    list(JOIN ARGV " " given)
+    message(FATAL_ERROR "expected polykern_install(PACKAGE LIBRARIES name... [DESTINATION folder]), "
+                        "not polykern_install(${given})")
+  endif()
+  # Both are places where find_package looks: in site-packages, and in a prefix.
+  if(SKBUILD)
+    set(destination ${package}/lib)
+    set(config_destination ${package}/cmake)
+  else()
+    set(destination lib/${package})
+    set(config_destination lib/cmake/${package})
+  endif()
+  if(IS_ABSOLUTE "${arg_DESTINATION}")
+    message(FATAL_ERROR "polykern_install(${package}): DESTINATION must be relative to the prefix")
+  elseif(arg_DESTINATION)
+    set(destination "${arg_DESTINATION}")
+  endif()
+
+  set(libraries "")
+  foreach(name IN LISTS arg_LIBRARIES)
+    set(files "")
+    if(TARGET ${name})
+      get_target_property(files ${name} POLYKERN_LIBRARIES)
+    endif()
+    if(NOT files)
+      message(FATAL_ERROR "polykern_install(${package}): ${name} is not from polykern_add_library")
+    endif()
+    list(APPEND libraries ${files})
+    # The loader takes the whole folder, so a library of a dropped target must not stay in it.
+    set(output_name "$<TARGET_PROPERTY:${name},OUTPUT_NAME>")
+    set(stem "lib$<IF:$<BOOL:${output_name}>,${output_name},${name}>")
+    install(CODE "
+      cmake_path(APPEND CMAKE_INSTALL_PREFIX [==[${destination}]==] ${stem} OUTPUT_VARIABLE stem)
+      file(GLOB earlier \"\$ENV{DESTDIR}\${stem}.so\" \"\$ENV{DESTDIR}\${stem}.*.so\")
+      if(earlier)
+        file(REMOVE \${earlier})
+      endif()")
+  endforeach()
+  install(TARGETS ${libraries} LIBRARY DESTINATION "${destination}")
+
+  string(MAKE_C_IDENTIFIER ${package}_KERNELS macro)
+  string(TOUPPER ${macro} macro)
+  _polykern_export()
+  _polykern_add_build_tree_package()
+endfunction()
+
+function(_polykern_export)
+  string(TOLOWER ${package} lower)
+  set(stem "${CMAKE_CURRENT_BINARY_DIR}/${package}.package/${lower}-config")
+  file(RELATIVE_PATH to_prefix "/prefix/${config_destination}" /prefix)
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernels-config.cmake.in" "${stem}.cmake" @ONLY)
+  set(files "${stem}.cmake")
+  if(PROJECT_VERSION)
+    include(CMakePackageConfigHelpers)
+    list(APPEND files "${stem}-version.cmake")
+    write_basic_package_version_file("${stem}-version.cmake" COMPATIBILITY SameMajorVersion)
+  endif()
+  install(FILES ${files} DESTINATION ${config_destination})
+endfunction()
+
+# The same PACKAGE::kernels, for applications in this build.
+function(_polykern_add_build_tree_package)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${package}.package/lib$<CONFIG>")
+  list(TRANSFORM libraries REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE files)
+  add_custom_command(
+    OUTPUT "${folder}.stamp"
+    COMMAND "${CMAKE_COMMAND}" -E rm -rf "${folder}"
+    COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
+    COMMAND "${CMAKE_COMMAND}" -E copy ${files} "${folder}"
+    COMMAND "${CMAKE_COMMAND}" -E touch "${folder}.stamp"
+    DEPENDS ${libraries}
+    COMMENT "Gathering the libraries of ${package}"
+    VERBATIM)
+  add_custom_target(${package}.gather DEPENDS "${folder}.stamp")
+  add_library(${package}.kernels INTERFACE)
+  add_library(${package}::kernels ALIAS ${package}.kernels)
+  add_dependencies(${package}.kernels ${package}.gather)
+  target_link_libraries(${package}.kernels INTERFACE polykern::runtime)
+  target_compile_definitions(${package}.kernels INTERFACE "${macro}=\"${folder}\"")
+endfunction()
