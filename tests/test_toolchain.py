@@ -110,7 +110,7 @@ def test_a_host_compiler_that_nvcc_refuses(machine):
     fake_cuda(machine, "12.4.131", refuses="bin/g++")
     with pytest.raises(ToolchainError, match=r"(?s)unsupported GNU version.*toolchain install"):
         toolchain.find_cuda(["sm_90"], host=toolchain.find_host(["sm_90"]))
-    kit = fake_gcc(in_kit("host") / f"bin/{_kit.TRIPLE}-g++", 14)
+    kit = fake_gcc(in_kit("host") / "bin/x86_64-conda-linux-gnu-g++", 14)
     assert toolchain.find_host(["sm_90"]).cxx == kit
     assert toolchain.find_host(["cpu"]).cxx == machine / "bin/g++"
 
@@ -169,6 +169,7 @@ class Channel(http.server.ThreadingHTTPServer):
         code = (
             "import sys, polykern.cli, polykern.toolchain._kit as kit\n"
             f"kit.packages = lambda component: {{'linux-64/nvcc-1-0.tar.bz2': {pin}}}\n"
+            "kit.EXTRACTS.clear()\n"
             "sys.exit(polykern.cli.main())"
         )
         arguments = f"toolchain install cuda --channel http://127.0.0.1:{self.server_port}/local"

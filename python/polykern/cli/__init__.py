@@ -9,8 +9,13 @@ from polykern.errors import Error, TargetError
 
 COMMANDS = {
     "build": "compile sources into one library for a list of targets",
+    "new": "start a kernel package",
+    "wheel": "build a kernel package's wheels, one for each architecture",
+    "matrix": "print the CI jobs for a kernel package's targets",
     "toolchain": "install or show the CUDA and HIP compilers",
     "inspect": "list the GPU code in binaries, archives and folders",
+    "audit": "check that binaries run on the listed GPUs, and load without them",
+    "doctor": "show this machine's GPUs, and which installed packages have code for them",
 }
 
 

@@ -80,18 +80,23 @@ def _install(args: argparse.Namespace, targets: Sequence[str]) -> int:
 
 
 def _show(args: argparse.Namespace, targets: Sequence[str]) -> int:
+    report, lines = survey(targets)
+    print(json.dumps(report, indent=2, default=str) if args.json else "\n".join(lines))
+    return int(bool(targets) and any("problem" in report[name] for name in _needed(targets)))
+
+
+def survey(targets: Sequence[str] = ()) -> tuple[dict[str, Any], list[str]]:
+    """The compilers that would build these targets, as data and as lines of text."""
     report: dict[str, Any] = {"cache": toolchain.cache_dir()}
-    lines, status = [], 0
+    lines = []
     for component in _needed(targets):
         try:
             found = _find(component, targets)
             report[component], text = dataclasses.asdict(found), _summary(found)
         except ToolchainError as error:
             report[component], text = {"problem": str(error)}, str(error)
-            status = 1 if targets else 0
-        lines.append(f"{component:<5} " + text.replace("\n", "\n      "))
-    print(json.dumps(report, indent=2, default=str) if args.json else "\n".join(lines))
-    return status
+        lines += (f"{component:<5} " + text.replace("\n", "\n      ")).splitlines()
+    return report, lines
 
 
 def _summary(found: toolchain.Host | toolchain.Cuda | toolchain.Hip) -> str:

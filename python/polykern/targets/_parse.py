@@ -53,7 +53,7 @@ def parse_targets(
     `present` gives the targets of the GPUs that `native` stands for. With `unlisted`, a
     well-formed vendor name needs no row in the table, as when it names a device.
     """
-    text = text if isinstance(text, str) else " ".join(map(str, text))
+    text = text if isinstance(text, str) else "\n".join(map(str, text))
     if len(text) > MAX_LENGTH:
         raise TargetError(f"a target list holds at most {MAX_LENGTH} characters, not {len(text)}")
     entries = _entries(unicodedata.normalize("NFKC", text))
@@ -68,12 +68,11 @@ def parse_targets(
 
 
 def read_targets(file: Path) -> list[str]:
-    """The targets in a text file, where `#` starts a comment."""
+    """The targets in a text file."""
     try:
         data = file.read_bytes()
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8", errors="replace")
-        return parse_targets(line.partition("#")[0] for line in text.splitlines())
+        return parse_targets(data.decode("utf-16" if wide else "utf-8", errors="replace"))
     except OSError as error:
         raise TargetError(f"cannot read the targets in {file}: {error.strerror}") from None
     except TargetError as error:
@@ -83,7 +82,7 @@ def read_targets(file: Path) -> list[str]:
 def _entries(text: str) -> list[str]:
     """Split a list, and mend entries that stray spaces broke: `9.0 + PTX`, `gfx942: xnack+`."""
     entries: list[str] = []
-    for word in _ENTRY.findall(text):
+    for word in _ENTRY.findall(re.sub(r"#[^\r\n]*", "", text)):
         last = entries[-1] if entries else ""
         if last and (
             word[0] in "+:" or last[-1] == ":" or (last[-1], word.lower()) == ("+", "ptx")

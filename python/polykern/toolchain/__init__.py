@@ -9,7 +9,7 @@ from polykern.targets import Target, lookup
 from polykern.toolchain import _cuda, _hip, _host, _kit
 from polykern.toolchain._cuda import Cuda
 from polykern.toolchain._hip import Hip
-from polykern.toolchain._host import Host, find_cross
+from polykern.toolchain._host import Host, kit_cxx
 from polykern.toolchain._kit import COMPONENTS, CROSS, cache_dir
 
 __all__ = [
@@ -19,10 +19,10 @@ __all__ = [
     "Hip",
     "Host",
     "cache_dir",
-    "find_cross",
     "find_cuda",
     "find_hip",
     "find_host",
+    "kit_cxx",
 ]
 
 
@@ -46,8 +46,8 @@ def find_cuda(
     if host and (refusal := cuda.refusal(host)):
         raise ToolchainError(
             f"{refusal}\nTo go on, set CXX to a compiler that this nvcc accepts. "
-            "`polykern toolchain install host` provides one, at\n"
-            f"  {_kit.prefix('host') / _host.IN_KIT}"
+            "`polykern toolchain install host` provides one, and "
+            "`POLYKERN_TOOLCHAIN=kit polykern toolchain show` prints its path."
         )
     return cuda
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from polykern.targets import Target
-from polykern.toolchain import _kit
 from polykern.toolchain._host import Host
 from polykern.toolchain._search import Origin, Unfit, ask, choose, named
 
@@ -67,15 +66,13 @@ def _probe(nvcc: Path, origin: Origin, targets: Sequence[Target], host: Host | N
         raise Unfit(f"is CUDA {version}, which cannot build {', '.join(refused)}")
 
     # nvcc prints its folders before it refuses the file. They hold behind any wrapper script.
-    cross = host if host and host.machine != platform.machine() else None
-    said = ask(nvcc, "-v", "x", *([f"-ccbin={cross.cxx}"] if cross else []), check=False)
+    cross = [f"-ccbin={host.cxx}"] if host and host.machine != platform.machine() else []
+    said = ask(nvcc, "-v", "x", *cross, check=False)
     profile = dict(re.findall(r"^#\$ (\w+)=(.*)$", said, re.M))
     flags = shlex.split(f"{profile.get('INCLUDES', '')} {profile.get('LIBRARIES', '')}")
     top = Path(profile.get("TOP") or nvcc.resolve().parents[1])
     folders = [Path(flag[2:]) for flag in flags if flag.startswith(("-I", "-L"))]
     folders += [top / "include", top / "lib64", top / "lib", Path("/usr/include")]
-    if cross and origin == "kit":
-        folders.insert(0, _kit.require(cross.machine) / "cuda")
     return Cuda(
         nvcc=nvcc,
         version=version,

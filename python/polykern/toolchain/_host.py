@@ -5,11 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from polykern.errors import ToolchainError
 from polykern.toolchain import _kit
 from polykern.toolchain._search import Origin, Unfit, ask, choose, named
 
-IN_KIT = f"bin/{_kit.TRIPLE}-g++"
+_IN_KIT = "bin/{}-conda-linux-gnu-g++"
 
 # The first releases with the C++20 that slices use.
 _OLDEST = {"g++": 11, "clang++": 14}
@@ -46,16 +45,16 @@ def find(cxx: str | Path | None = None, *, kit_first: bool = False) -> Host:
         _probe,
         chosen=named(cxx, {"CXX": ""}),
         system=["g++", "c++"],
-        in_kit=IN_KIT,
+        in_kit=_IN_KIT.format("x86_64"),
         kit_first=kit_first,
         settled=bool(cxx),
     )
 
 
-def find_cross(machine: str) -> Host:
-    if machine != _kit.CROSS:
-        raise ToolchainError(f"polykern cross-compiles for {_kit.CROSS} only, not {machine}")
-    return find(_kit.require(machine) / f"bin/{machine}-conda-linux-gnu-g++")
+def kit_cxx(machine: str = "x86_64") -> Path:
+    """The kit's compiler for a host processor."""
+    component = _kit.CROSS if machine == _kit.CROSS else "host"
+    return _kit.require(component) / _IN_KIT.format(machine)
 
 
 def _probe(cxx: Path, origin: Origin) -> Host:

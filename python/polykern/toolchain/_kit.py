@@ -13,7 +13,6 @@ COMPONENTS = ("host", "cuda", "hip")
 CROSS = "aarch64"  # One more component, installed only on request.
 CHANNEL = "conda-forge"
 LOCK_FILE = Path(__file__).with_name("linux-64.lock.json")
-TRIPLE = "x86_64-conda-linux-gnu"
 COMPLETE = ".complete"  # Written last, so that an interrupted install is never used.
 
 
@@ -38,13 +37,14 @@ EXTRACTS = {
         pattern="hip/*",
         folder="hip/include",
     ),
-    CROSS: Extract(
+    # The static runtime for cross builds.
+    "cuda": Extract(
         "nvidia-cuda-runtime-cu12==12.9.79",
         "83469a846206f2a733db0c42e223589ab62fd2fabac4432d2f8802de4bded0a4",
         "manylinux2014_aarch64",
         inside="nvidia/cuda_runtime/lib/",
         pattern="*.a",
-        folder="cuda",
+        folder="targets/aarch64-linux/lib",
     ),
 }
 

@@ -49,11 +49,12 @@ def _fill(component: str, folder: Path, channel: str) -> None:
     _link_packages(component, folder, downloads, channel)
     for specs in folder.glob("lib/gcc/*/*/specs"):
         _limit_rpath(folder, specs)
-    for native in folder.glob("targets/x86_64-linux"):
-        # nvcc looks there when it is given a cross compiler. The headers are the same.
-        native.with_name("aarch64-linux").symlink_to(native.name)
     if component in _kit.EXTRACTS:
         _extract(_kit.EXTRACTS[component], folder, downloads)
+    # nvcc looks there when it is given a cross compiler. Only the libraries differ.
+    for cross in folder.glob("targets/aarch64-linux"):
+        for name in ("bin", "include", "nvvm"):
+            (cross / name).symlink_to(f"../x86_64-linux/{name}")
     (folder / _kit.COMPLETE).touch()
     shutil.rmtree(downloads)
 
