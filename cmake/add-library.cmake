@@ -2,6 +2,7 @@
 # polykern/build/plan.py reads the arguments and decides everything; this file makes the targets.
 
 cmake_policy(VERSION 3.25...4.1)
+include("${CMAKE_CURRENT_LIST_DIR}/add-code.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/finish-library.cmake")
 
 function(polykern_add_library name)
@@ -9,6 +10,7 @@ function(polykern_add_library name)
   _polykern_plan(${ARGN})
   include("${pk_folder}/plan.cmake")  # The other pk_ variables.
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pk_inputs})
+  _polykern_add_code()
   _polykern_add_glue(polykern_slice slice)
   if(pk_cpu_slugs)
     _polykern_add_glue(polykern_slice_cpu slice/cpu)
@@ -62,13 +64,16 @@ function(_polykern_plan)
   endif()
 endfunction()
 
-# Code that is the same in every slice is compiled once for the project.
+# Code that is the same in every slice is compiled once for the project, and as one source, which
+# takes a third of the time. A unity build would do that too, but miss in a compiler cache.
 function(_polykern_add_glue glue folder)
   if(NOT TARGET ${glue})
     file(GLOB sources "${pk_runtime}/${folder}/*.cpp")
-    add_library(${glue} OBJECT EXCLUDE_FROM_ALL ${sources})
+    list(POP_BACK sources last)
+    list(TRANSFORM sources REPLACE ".+" "SHELL:-include \"\\0\"")
+    add_library(${glue} OBJECT EXCLUDE_FROM_ALL "${last}")
     _polykern_compile_as_slice(${glue})
-    target_compile_options(${glue} PRIVATE ${pk_glue_options})
+    target_compile_options(${glue} PRIVATE ${pk_glue_options} ${sources})
   endif()
 endfunction()
 

@@ -8,13 +8,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from polykern._paths import CMAKE_DIR, ROOT
-from polykern.build import headers, vendor
+from polykern.build import code, headers, vendor
 from polykern.build._util import checked_path, cmake_quote, run, update
 from polykern.build.compilers import OPTIMISE, Compilers, hide_folder, host_options
 from polykern.build.request import Request, parse_request
 from polykern.build.seal import Seal
 from polykern.errors import BuildError
-from polykern.targets import Target, lookup, parse_targets
+from polykern.targets import Target, lookup, parse_targets, read_targets
 
 Variables = dict[str, Iterable[object]]
 
@@ -97,16 +97,22 @@ def plan(context: Context, request: Request) -> Variables:
     for target in targets:
         for key, values in _slice(request, compilers, target, sources).items():
             variables[f"{target.slug}_{key}"] = values
-        seal = json.dumps(asdict(_seal(request, compilers, target)), indent=1)
+    listed = {t: list(map(sources.__getitem__, request.settings(t).sources)) for t in targets}
+    variables |= code.plan(folder, listed, _declared(context, request))
+    for target in targets:
+        code_driver = str(code.driver_file(folder, target)) if variables["code_inputs"] else ""
+        seal = json.dumps(asdict(_seal(request, compilers, target, code_driver)), indent=1)
         update(folder / f"{target.slug}.json", seal)
     return variables
 
 
+def _declared(context: Context, request: Request) -> list[str]:
+    files = map(context.path, request.targets_file)
+    return [*(name for file in files for name in read_targets(file)), *request.targets]
+
+
 def _targets(context: Context, request: Request) -> list[str]:
-    if not (listed := context.override("targets")):
-        files = map(context.path, request.targets_file)
-        texts = [file.read_text(encoding="utf-8", errors="replace") for file in files]
-        listed = "\n".join([*texts, *request.targets])
+    listed = context.override("targets") or _declared(context, request)
     if not listed:
         raise BuildError("name the targets after TARGETS, such as `TARGETS sm_90 gfx942 cpu`")
     return parse_targets(listed, present=lambda: _present_gpus(context.python))
@@ -137,7 +143,7 @@ def _device_jobs(context: Context) -> int:
 
 
 def _source(context: Context, typed: str) -> Path:
-    if (source := context.path(typed)).suffix not in _SUFFIXES:
+    if (source := context.path(typed)).suffix not in _SUFFIXES + code.SUFFIXES:
         raise BuildError(
             f"{source.name} is no .cu, .hip or .cpp file; build other sources as a static "
             "library, and link that with target_link_libraries"
@@ -203,7 +209,7 @@ def _together(options: list[str]) -> str:
     return "SHELL:" + " ".join(words)
 
 
-def _seal(request: Request, compilers: Compilers, target: Target) -> Seal:
+def _seal(request: Request, compilers: Compilers, target: Target, code_driver: str) -> Seal:
     libraries = [vendor.HIP_RUNTIME, *request.libraries]
     device_link = compilers.device_link(target, request.switches)
     with_runtime = device_link and target.platform == "cuda"
@@ -223,8 +229,10 @@ def _seal(request: Request, compilers: Compilers, target: Target) -> Seal:
             if library.platform == target.platform
         },
         device_link=device_link,
+        path=compilers.device_link_path(target.platform) if device_link else [],
         archives=[str(compilers.cuda.library_dir / "libcudadevrt.a")] if with_runtime else [],
         tools=compilers.binutils,
+        code_driver=code_driver,
     )
 
 

@@ -40,8 +40,12 @@ class Seal:
     """By name, the vendor libraries that the slice may call."""
     device_link: list[str]
     """With relocatable device code, the command that links it, less its input and output."""
+    path: list[str]
+    """Folders in which that command finds its tools."""
     archives: list[str]
     tools: dict[str, str]
+    code_driver: str = ""
+    """With code objects, the file that holds the oldest driver that they need."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ def seal(settings: Seal, objects: list[Path], output: Path) -> None:
         undefined = _undefined(symbols(tools["readelf"], *objects))
         with objects[0].open("rb") as file:
             e_machine = int.from_bytes(file.read(20)[18:], "little")
-        source = stubs.assembly(e_machine, settings.note, _imports(settings, undefined))
+        source = stubs.assembly(e_machine, _note(settings), _imports(settings, undefined))
         (folder / "stubs.s").write_text(source)
         (folder / "seal.ld").write_text(_SCRIPT + _shared_memory(settings, undefined))
         run(tools["as"], "stubs.s", "-o", "stubs.o", cwd=folder)
@@ -90,6 +94,11 @@ def symbols(readelf: str, *objects: Path) -> list[Symbol]:
     return [Symbol(*row) for row in _SYMBOL.findall(run(readelf, "-sW", *objects))]
 
 
+def _note(settings: Seal) -> dict[str, str]:
+    needed = int(Path(settings.code_driver).read_text()) if settings.code_driver else 0
+    return settings.note | {"driver": str(max(needed, int(settings.note["driver"])))}
+
+
 def _undefined(table: list[Symbol]) -> list[Symbol]:
     defined = {symbol.name for symbol in table if symbol.section != "UND"}
     return list({s.name: s for s in table if s.name not in defined}.values())
@@ -99,7 +108,8 @@ def _link_device_code(settings: Seal, objects: list[Path], folder: Path) -> list
     if not settings.device_link:
         return objects
     linked = folder / "device.o"
-    run(*settings.device_link, *objects, "-o", linked)
+    path = os.pathsep.join([*settings.path, *os.get_exec_path()])
+    run("env", f"PATH={path}", *settings.device_link, *objects, *settings.archives, "-o", linked)
     # clang's output holds the host code as well; nvcc's does not.
     return [linked] if settings.platform == "hip" else [*objects, linked]
 

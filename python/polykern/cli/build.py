@@ -5,12 +5,19 @@ import os
 import shlex
 from pathlib import Path
 
+from polykern.build.code.bare import emit
 from polykern.build.project import build
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("sources", nargs="+", type=Path, metavar="SOURCE", help=".cu, .hip and .cpp files")
+    add(
+        "sources",
+        nargs="+",
+        type=Path,
+        metavar="SOURCE",
+        help=".cu, .hip, .cpp, .cubin, .hsaco, .ptx",
+    )
     declared = os.environ.get("POLYKERN_TARGETS", "").split()
     add(
         "-t",
@@ -43,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a library to bind on first use, such as cuda, cublas, nccl or hipblas",
     )
     add("--per-target", action="store_true", help="write libNAME.TARGET.so for each target")
+    add("--bare", action="store_true", help="write NAME.TARGET.cubin, .hsaco or .ptx instead")
     add("--relocatable", action="store_true", help="let device code call across source files")
     add("--hipify", action="store_true", help="give CUDA's names to AMD targets")
     add("-g", "--debug", action="store_true", help="unoptimised, with host and device debug info")
@@ -57,7 +65,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     args.targets = args.targets or os.environ["POLYKERN_TARGETS"]
-    build(**{name: value for name, value in vars(args).items() if name != "run"})
+    make = emit if args.bare else build
+    make(**{name: value for name, value in vars(args).items() if name not in ("run", "bare")})
     return 0
 
 

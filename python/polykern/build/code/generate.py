@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from polykern.build._util import update
-from polykern.build.foreign import CodeObject, Launchable, identifier, read
+from polykern.build.code.foreign import CodeObject, Launchable, identifier, read
 from polykern.errors import BuildError
 from polykern.readers import Param
 from polykern.readers.host import OBJECT_MAGIC, OBJECTS_SECTION
@@ -27,7 +27,8 @@ _ESCAPES = [f"\\{byte:03o}" for byte in range(256)]
 def main(argv: list[str]) -> None:
     """Reads the plan's file: the library's `declared` targets, and each slice's `objects`."""
     settings = json.loads(Path(argv[0]).read_bytes())
-    paths = dict.fromkeys(path for piece in settings["slices"] for path in piece["objects"])
+    slices = settings["slices"]
+    paths = dict.fromkeys(path for piece in slices.values() for path in piece["objects"])
     found = _distinguished([read(Path(path)) for path in paths])
     for code in found:
         if code.target not in settings["declared"]:
@@ -35,10 +36,12 @@ def main(argv: list[str]) -> None:
                 f"{code.path} is code for {code.target}, which is not among the targets "
                 f"({' '.join(settings['declared'])}); add it to them"
             )
-    for piece in settings["slices"]:
-        own = [c for c in found if c.target == piece["target"] and str(c.path) in piece["objects"]]
+        if code.target in slices and str(code.path) not in slices[code.target]["objects"]:
+            raise BuildError(f"{code.path} is code for {code.target}, which its FOR leaves out")
+    for target, piece in slices.items():
+        own = [code for code in found if code.target == target]
         if not own and not piece["has_sources"]:
-            raise BuildError(f"no source or code object is for {piece['target']}")
+            raise BuildError(f"no source or code object is for {target}")
         Path(piece["source"]).write_text("\n".join(_source(own)) + "\n")
         update(Path(piece["driver"]), str(max((code.driver for code in own), default=0)))
 
@@ -119,6 +122,8 @@ def _described(param: Param) -> str:
     if param.dtype:
         return f"a scalar of {param.dtype}"
     nouns = {"integer": "an integer", "float": "a float", "word": "an array or integer"}
+    if param.kind == "any" and param.size == 8:
+        return "an array or a value of 8 bytes"
     return f"{nouns.get(param.kind, 'a value')} of {param.size} bytes"
 
 

@@ -99,7 +99,7 @@ def _named(kernels: list[Kernel]) -> list[Launchable]:
 
 
 def _demangled(symbol: str) -> tuple[str, list[str]]:
-    """A kernel's name without namespaces, and the types of its parameters if the symbol has them."""
+    """A kernel's name without namespaces, and its parameters' types if the symbol has them."""
     demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
     demangle.restype = ctypes.c_char_p
     text = demangle(symbol.encode(), None, None, None) if symbol.startswith("_Z") else None
