@@ -26,6 +26,7 @@ def read(blob: Blob) -> Binary:
     blob.budget.count(len(elf.sections))
     kind = _FORMATS.get(elf.header["e_type"], "ELF file")
     binary = Binary(path=blob.name, format=kind, size=blob.size, symbols=partial(_symbols, elf))
+    binary.machine = str(elf.header["e_machine"]).removeprefix("EM_").lower()
     unlinked: list[Code] = []
     # Each signature costs a pass over the data, and what nvcc built holds none of clang's bundles.
     bundles = ".hip_fatbin" in elf.named or ".nv_fatbin" not in elf.named

@@ -92,6 +92,7 @@ class Binary:
     path: str
     format: str
     size: int
+    machine: str = ""
     units: list[list[Code]] = field(default_factory=list)
     objects: list[Code] = field(default_factory=list)
     slices: list[Slice] = field(default_factory=list)
