@@ -23,11 +23,12 @@ _FRONT_FIELDS = ("requires-dist", "provides-extra", "import-name", "import-names
 def as_part(whole: Wheel, sources: Mapping[str, str]) -> Wheel:
     """A wheel for `join`. Its build tag lets the parts of a release share a folder."""
     info = whole.info | {_SOURCES: json.dumps(sources, sort_keys=True).encode()}
-    return replace(whole, build=f"0_{lookup(targets_in(whole)[0]).slug}", info=info)
+    return replace(fat(whole), build=f"0_{lookup(targets_in(whole)[0]).slug}", info=info)
 
 
 def join(parts: Mapping[str, Wheel], targets: Sequence[str]) -> list[Wheel]:
     """One checked wheel per machine, which holds exactly `targets` if any are given."""
+    parts = {name: _without_manifests(part) for name, part in parts.items()}
     _check_agreement(parts)
     machines: dict[str, dict[str, Wheel]] = defaultdict(dict)
     for name, part in parts.items():
@@ -37,6 +38,11 @@ def join(parts: Mapping[str, Wheel], targets: Sequence[str]) -> list[Wheel]:
             raise BuildError(f"{name} holds no polykern library; CMake must call polykern_install")
         machines[found[0].machine][name] = part
     return [_merge(machine, group, targets) for machine, group in sorted(machines.items())]
+
+
+def _without_manifests(part: Wheel) -> Wheel:
+    kept = {path: data for path, data in part.files.items() if PurePosixPath(path).name != MANIFEST}
+    return replace(part, files=kept)
 
 
 def _check_agreement(parts: Mapping[str, Wheel]) -> None:
