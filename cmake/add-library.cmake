@@ -26,7 +26,8 @@ function(polykern_add_library name)
 
   if(pk_per_target)
     # NAME builds them all, and holds the settings that they share.
-    add_library(${name} OBJECT)
+    add_library(${name} STATIC)
+    set_target_properties(${name} PROPERTIES ARCHIVE_OUTPUT_DIRECTORY "${pk_folder}")
     list(TRANSFORM pk_slugs PREPEND ${name}. OUTPUT_VARIABLE libraries)
     foreach(library slug IN ZIP_LISTS libraries pk_slugs)
       _polykern_link(${library} ${slug})
@@ -104,6 +105,7 @@ function(_polykern_link library)
       COMMENT "Sealing ${name} for ${pk_${slug}_target}"
       VERBATIM)
     target_sources(${library} PRIVATE "${stem}.o")
+    set_property(TARGET ${library} APPEND PROPERTY POLYKERN_TARGETS ${pk_${slug}_target})
     if(slug IN_LIST pk_cuda_slugs)
       set(cudart "${pk_cudart}")
     endif()

@@ -34,22 +34,37 @@ function(polykern_install package)
       message(FATAL_ERROR "polykern_install(${package}): ${name} is not from polykern_add_library")
     endif()
     list(APPEND libraries ${files})
-    # The loader takes the whole folder, so a library of a dropped target must not stay in it.
-    set(output_name "$<TARGET_PROPERTY:${name},OUTPUT_NAME>")
-    set(stem "lib$<IF:$<BOOL:${output_name}>,${output_name},${name}>")
-    install(CODE "
-      cmake_path(APPEND CMAKE_INSTALL_PREFIX [==[${destination}]==] ${stem} OUTPUT_VARIABLE stem)
-      file(GLOB earlier \"\$ENV{DESTDIR}\${stem}.so\" \"\$ENV{DESTDIR}\${stem}.*.so\")
-      if(earlier)
-        file(REMOVE \${earlier})
-      endif()")
   endforeach()
   install(TARGETS ${libraries} LIBRARY DESTINATION "${destination}")
+  _polykern_install_manifest()
 
   string(MAKE_C_IDENTIFIER ${package}_KERNELS macro)
   string(TOUPPER ${macro} macro)
   _polykern_export()
   _polykern_add_build_tree_package()
+endfunction()
+
+# The manifest keeps the loader from running a library that an earlier install left in the folder.
+function(_polykern_install_manifest)
+  set(remedy "cmake --install")
+  if(SKBUILD)
+    set(remedy "pip install --force-reinstall --no-deps ${SKBUILD_PROJECT_NAME}")
+  endif()
+  set(manifest "${CMAKE_CURRENT_BINARY_DIR}/${package}.package/polykern.manifest")
+  install(CODE "file(WRITE [==[${manifest}]==] \"polykern-manifest 1\\n\")")
+  foreach(library IN LISTS libraries)
+    string(CONFIGURE [[
+      execute_process(COMMAND "${CMAKE_COMMAND}" -E env LC_ALL=C [==[@CMAKE_READELF@]==] -n
+                      [==[$<TARGET_FILE:@library@>]==]
+                      OUTPUT_VARIABLE notes COMMAND_ERROR_IS_FATAL ANY)
+      string(REGEX MATCH "Build ID: ([0-9a-f]+)" notes "${notes}")
+      foreach(target IN ITEMS $<TARGET_PROPERTY:@library@,POLYKERN_TARGETS>)
+        file(APPEND [==[@manifest@]==]
+             "${target}\t$<TARGET_FILE_NAME:@library@>\t${CMAKE_MATCH_1}\t@remedy@\n")
+      endforeach()]] code @ONLY)
+    install(CODE "${code}")
+  endforeach()
+  install(FILES "${manifest}" DESTINATION "${destination}")
 endfunction()
 
 function(_polykern_export)

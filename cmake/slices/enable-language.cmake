@@ -2,7 +2,7 @@
 
 set(CMAKE_${language}_COMPILER "${pk_${pk_platform}_compiler}")
 # CMake's trial link takes seconds, and for HIP it needs a runtime that kernels do not.
-set(CMAKE_${language}_COMPILER_FORCED ON)
+set(CMAKE_${language}_ABI_COMPILED ON)
 
 if(language STREQUAL "CUDA")
   set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
@@ -18,6 +18,8 @@ endif()
 enable_language(${language})
 # That call brings back the compiler of the first configuration, which the plan may have replaced.
 set(CMAKE_${language}_COMPILER "${pk_${pk_platform}_compiler}")
+# From now on CMake checks features such as cuda_std_17 in every directory, against this list.
+set(CMAKE_${language}_COMPILE_FEATURES "${CMAKE_${language}_COMPILE_FEATURES}" CACHE INTERNAL "")
 
 # The plan gives the standard, as CMake 3.25 does not know that nvcc has C++20.
 unset(CMAKE_${language}_STANDARD)

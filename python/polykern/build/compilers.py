@@ -97,6 +97,13 @@ class Compilers:
                 options.append("--frandom-seed=0x@id@")
         return options
 
+    def device_link_path(self, platform: str) -> list[str]:
+        """Where nvcc's own tools may be. It can be a script in another folder."""
+        if platform != "cuda":
+            return []
+        folders = (parent / "bin" for parent in self.cuda.include_dir.parents)
+        return [str(folder) for folder in (self.cuda.nvcc.resolve().parent, *folders)]
+
     def device_link(self, target: Target, switches: set[str]) -> list[str]:
         """The command that links a slice's relocatable device code, if it has any."""
         if "RELOCATABLE" not in switches or target.platform == "cpu":
@@ -104,9 +111,10 @@ class Compilers:
         if target.is_ptx:
             raise BuildError(f"RELOCATABLE needs machine code, and {target.name} is PTX")
         if target.platform == "cuda":
-            host = ["-ccbin", os.fspath(self.host.cxx), "-Xcompiler=-fPIC"]
-            libraries = f"-L{self.cuda.library_dir}"
-            return [os.fspath(self.cuda.nvcc), "-dlink", _gencode(target), *host, libraries]
+            # nvlink records its -L options in the device code, and nvcc's profile would add some.
+            plain = ["--dont-use-profile", "--libdevice-directory=.", "--cudadevrt=none"]
+            host = [f"-ccbin={self.host.cxx}", "-Xcompiler=-fPIC", f"-I{self.cuda.include_dir}"]
+            return [os.fspath(self.cuda.nvcc), "-dlink", _gencode(target), *plain, *host]
         flags = [*self.hip.flags, *self.hip.target_flags(target), "-Qunused-arguments"]
         link = ["-fgpu-rdc", "--hip-link", "-no-hip-rt", "-O3", "-r"]
         return [os.fspath(self.hip.clang), *flags, *link, f"--ld-path={self.binutils['ld']}"]

@@ -68,7 +68,7 @@ def plan(context: Context, request: Request) -> Variables:
     compilers = Compilers(names, context.cxx, context.nvcc, context.clang)
     platforms = list(dict.fromkeys(target.platform for target in targets))
     sources = {name: _source(context, name) for group in request.groups for name in group.sources}
-    inputs = [CMAKE_DIR / "targets.json", *sorted(_HERE.glob("*.py"))]
+    inputs = sorted(_HERE.glob("*.py"))
     inputs += map(context.path, request.targets_file)
     if table := os.environ.get("POLYKERN_TARGETS_FILE", "").strip():
         inputs.append(Path(table).expanduser().absolute())

@@ -24,6 +24,7 @@ from polykern.toolchain import cache_dir, find_host
 StrPath = str | os.PathLike[str]
 Show = Literal["nothing", "progress", "commands"]
 
+_LANGUAGES = ("CXX", "CUDA", "HIP")
 # They would replace the arguments that were given here.
 _OVERRIDES = ("POLYKERN_TARGETS", "POLYKERN_PER_TARGET", "POLYKERN_DEVICE_JOBS")
 
@@ -35,7 +36,7 @@ def build(
     *,
     include_dirs: Iterable[StrPath] = (),
     defines: Iterable[str] = (),
-    options: Iterable[tuple[str, str]] = (),
+    options: Sequence[tuple[str, str]] = (),
     vendor_libraries: Sequence[str] = (),
     per_target: bool = False,
     relocatable: bool = False,
@@ -86,6 +87,9 @@ def build(
             _call("target_include_directories", name, "PRIVATE", *map(_folder, include_dirs)),
             *_define(name, defines, folder / "project/defines.h"),
         ]
+        if not (debug or line_info or _asks_for_debug_info(options)):
+            # All that there would be is that of the C++ library, which can take megabytes.
+            script.append(_call("target_link_options", name, "PRIVATE", "-Wl,--strip-debug"))
         update(folder / "project/CMakeLists.txt", "\n".join(script) + "\n")
         _run(folder, cxx, jobs or len(os.sched_getaffinity(0)), show)
         parts = [f".{lookup(target).slug}" for target in names] if per_target else [""]
@@ -108,11 +112,17 @@ def _variables(debug: bool, device_jobs: int | None) -> dict[str, object]:
         "POLYKERN_PYTHON": sys.executable,
         "POLYKERN_DEVICE_JOBS": device_jobs or os.environ.get("POLYKERN_DEVICE_JOBS", ""),
     }
-    for language in ("CXX", "CUDA", "HIP"):
+    for language in _LANGUAGES:
         launcher = f"CMAKE_{language}_COMPILER_LAUNCHER"
         variables[launcher] = os.environ.get(launcher, "")
         variables[f"CMAKE_{language}_FLAGS"] = os.environ.get(f"{language}FLAGS", "")
     return variables
+
+
+def _asks_for_debug_info(options: Sequence[tuple[str, str]]) -> bool:
+    texts = [option for _, option in options]
+    texts += [os.environ.get(f"{language}FLAGS", "") for language in _LANGUAGES]
+    return any(re.search(r"(^|[\s=,])(-g|-G|--debug|--device-debug)", text) for text in texts)
 
 
 def _define(name: str, defines: Iterable[str], header: Path) -> list[str]:
@@ -150,14 +160,14 @@ def _source(source: StrPath) -> Path:
     return checked_path(path)
 
 
-def _program(name: str) -> str | None:
+def find_program(name: str) -> str | None:
     """The `build` extra's copy is beside this Python, which need not be on PATH."""
     return shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
 
 
 def _run(folder: Path, cxx: Path, jobs: int, show: Show) -> None:
     configure = ["-S", folder / "project", "-B", folder, f"-DCMAKE_CXX_COMPILER={cxx}"]
-    if ninja := _program("ninja"):
+    if ninja := find_program("ninja"):
         configure += ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
     _cmake(configure, is_shown=show == "commands")
     verbose = ["-v"] if show == "commands" else []
@@ -165,7 +175,7 @@ def _run(folder: Path, cxx: Path, jobs: int, show: Show) -> None:
 
 
 def _cmake(arguments: Sequence[object], is_shown: bool) -> None:
-    if not (cmake := _program("cmake")):
+    if not (cmake := find_program("cmake")):
         raise BuildError("building needs CMake; install polykern with its `build` extra")
     done = subprocess.run(
         [cmake, *map(str, arguments)],

@@ -1,0 +1,3 @@
+__device__ int offset = 1000;
+
+__device__ int scaled(int value) { return value * warpSize; }

@@ -1,0 +1,1 @@
+int from_plain_source() { return warpSize; }

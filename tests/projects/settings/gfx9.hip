@@ -1,0 +1,3 @@
+static_assert(PK_HIP && warpSize == 64);
+
+int only_gfx9() { return 9; }

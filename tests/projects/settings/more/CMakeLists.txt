@@ -1,0 +1,1 @@
+target_sources(settings PRIVATE plain.cpp)
