@@ -19,6 +19,7 @@ from polykern.errors import ToolchainError
 from polykern.toolchain import _kit
 
 VARIABLES = "CXX CUDACXX CUDA_HOME CUDA_PATH CUDAToolkit_ROOT HIPCXX HIP_PATH HIP_CLANG_PATH"
+COMPILER = "compiler" * 20_000
 
 
 def script(path, body):
@@ -156,7 +157,7 @@ class Channel(http.server.ThreadingHTTPServer):
         self.asked, self.release = threading.Event(), threading.Event()
         index = {"name": "nvcc", "version": "1", "build": "0", "build_number": 0}
         paths = {"paths_version": 1, "paths": [{"_path": "bin/nvcc", "path_type": "hardlink"}]}
-        files = {"info/index.json": index, "info/paths.json": paths, "bin/nvcc": "compiler"}
+        files = {"info/index.json": index, "info/paths.json": paths, "bin/nvcc": COMPILER}
         with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:bz2") as archive:
             for name, value in files.items():
                 member, data = tarfile.TarInfo(name), json.dumps(value).encode()
@@ -164,7 +165,7 @@ class Channel(http.server.ThreadingHTTPServer):
                 archive.addfile(member, io.BytesIO(data))
         self.package = buffer.getvalue()
 
-    def install(self, sha256=None):
+    def install(self, sha256=None, launcher=()):
         pin = {"size": 1, "sha256": sha256 or hashlib.sha256(self.package).hexdigest()}
         code = (
             "import sys, polykern.cli, polykern.toolchain._kit as kit\n"
@@ -174,7 +175,7 @@ class Channel(http.server.ThreadingHTTPServer):
         )
         arguments = f"toolchain install cuda --channel http://127.0.0.1:{self.server_port}/local"
         return subprocess.Popen(
-            [sys.executable, "-c", code, *arguments.split()],
+            [*launcher, sys.executable, "-c", code, *arguments.split()],
             env=os.environ | {"POLYKERN_CACHE_DIR": str(self.folder), "NO_PROXY": "127.0.0.1"},
             stderr=subprocess.PIPE,
             text=True,
@@ -222,7 +223,7 @@ def test_two_installs_at_once_after_one_that_was_stopped(channel, signal):
             channel.release.set()
     assert (first.returncode, second.returncode, channel.requests) == (0, 0, 2)
     [folder] = channel.complete()
-    assert (folder / "bin/nvcc").read_text() == '"compiler"'
+    assert (folder / "bin/nvcc").read_text() == json.dumps(COMPILER)
 
 
 def test_a_package_with_another_hash_is_refused(channel):
@@ -230,3 +231,34 @@ def test_a_package_with_another_hash_is_refused(channel):
     with channel.install(sha256="0" * 64) as process:
         assert "cannot install cuda" in process.stderr.read()
     assert process.returncode == 1 and not channel.complete()
+
+
+def test_a_full_disk_leaves_nothing_that_is_trusted(channel):
+    channel.release.set()
+    with channel.install(launcher=["prlimit", "--fsize=100000"]) as process:
+        message = process.stderr.read()
+    assert "POLYKERN_CACHE_DIR" in message and "Traceback" not in message
+    assert process.returncode == 1 and not channel.complete()
+
+    with channel.install() as process:
+        process.communicate()
+    [folder] = channel.complete()
+    assert (folder / "bin/nvcc").read_text() == json.dumps(COMPILER)
+
+
+def test_a_read_only_cache(channel):
+    def install_while_read_only():
+        as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+        subprocess.run(["chmod", "-R", "a-w", channel.folder], check=True)
+        with channel.install(launcher=as_a_user) as process:
+            message = process.stderr.read()
+        subprocess.run(["chmod", "-R", "u+w", channel.folder], check=True)
+        return process.returncode, message
+
+    channel.release.set()
+    channel.folder.mkdir()
+    status, message = install_while_read_only()
+    assert status == 1 and "POLYKERN_CACHE_DIR" in message and "Traceback" not in message
+    with channel.install() as process:
+        process.communicate()
+    assert install_while_read_only() == (0, "")

@@ -1,12 +1,14 @@
 """Installing the kit. This module alone downloads, and needs the `build` extra."""
 
 import asyncio
+import contextlib
 import platform
 import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NoReturn
@@ -18,6 +20,8 @@ from tqdm import tqdm
 from polykern.errors import ToolchainError
 from polykern.toolchain import _kit
 
+_ELSEWHERE = "If the cache is full or read-only, name another folder in POLYKERN_CACHE_DIR."
+
 
 def install(component: str, *, channel: str = _kit.CHANNEL) -> Path:
     """Put one component in the cache unless it is there, and return its folder."""
@@ -26,6 +30,17 @@ def install(component: str, *, channel: str = _kit.CHANNEL) -> Path:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise ToolchainError("the kit is for x86-64 Linux; here, install the vendors' compilers")
     folder = _kit.prefix(component)
+    try:
+        with _turn(component, folder):
+            if not _kit.installed(component):
+                _fill(component, folder, channel)
+    except OSError as error:
+        raise ToolchainError(f"cannot install {component}: {error}\n{_ELSEWHERE}") from None
+    return folder
+
+
+@contextlib.contextmanager
+def _turn(component: str, folder: Path) -> Iterator[None]:
     folder.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder.with_suffix(".lock"))
     try:
@@ -34,11 +49,9 @@ def install(component: str, *, channel: str = _kit.CHANNEL) -> Path:
         print(f"{component}: waiting for another install to finish", file=sys.stderr)
         lock.acquire()
     try:
-        if not _kit.installed(component):
-            _fill(component, folder, channel)
+        yield
     finally:
         lock.release()
-    return folder
 
 
 def _fill(component: str, folder: Path, channel: str) -> None:
@@ -89,7 +102,7 @@ def _link_packages(component: str, folder: Path, downloads: Path, channel: str) 
     except Exception as error:  # rattler's exceptions have no common base.
         raise ToolchainError(
             f"cannot install {component} from the channel {channel}: {error}\n"
-            "Run the command again to resume, or name a mirror with --channel."
+            f"Run the command again to resume, or name a mirror with --channel. {_ELSEWHERE}"
         ) from None
 
 
@@ -118,7 +131,7 @@ def _extract(extract: _kit.Extract, folder: Path, downloads: Path) -> None:
     command += [f"--platform={extract.platform}", "--python-version=3.12"]
     command += ["--disable-pip-version-check", "-r", str(requirement), "-d", str(downloads)]
     if subprocess.run(command + ([] if sys.stderr.isatty() else ["-q"]), stdout=2).returncode:
-        raise ToolchainError(f"pip cannot download {extract.requirement}, which the kit needs")
+        raise ToolchainError(f"pip cannot download {extract.requirement}. {_ELSEWHERE}")
     [wheel] = downloads.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         for member in archive.infolist():
