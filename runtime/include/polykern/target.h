@@ -5,6 +5,11 @@
 #error "This header is for sources built by polykern_add_library or `polykern build`"
 #endif
 
+// What `warpSize` reads as. HIPIFY sets it to 32, since CUDA sources assume that.
+#if !defined(PK_BUILTIN_WARP_SIZE)
+#define PK_BUILTIN_WARP_SIZE PK_WARP_SIZE
+#endif
+
 #if PK_CUDA
 #include <cuda_runtime.h>
 #if !defined(__CUDACC__)
@@ -30,7 +35,7 @@ __attribute__((weak, visibility("hidden"))) extern const int pk_host_warp_size _
 #include <hip/hip_runtime.h>
 #undef warpSize
 #endif
-inline constexpr int warpSize = PK_WARP_SIZE;
+inline constexpr int warpSize = PK_BUILTIN_WARP_SIZE;
 #if !defined(__grid_constant__)
 #define __grid_constant__
 #endif

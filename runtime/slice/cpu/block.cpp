@@ -12,10 +12,7 @@ using namespace std::chrono_literals;
 constexpr unsigned polls_per_turn = 16, polls_per_check = 4096;
 constexpr auto patience = 10s;
 
-std::string text(uint3 index) {
-  return "(" + std::to_string(index.x) + ", " + std::to_string(index.y) + ", " +
-         std::to_string(index.z) + ")";
-}
+std::string text(uint3 index) { return concat("(", index.x, ", ", index.y, ", ", index.z, ")"); }
 
 }  // namespace
 
@@ -135,11 +132,26 @@ void Block::suspend() {
   *thread_index_ = indices_[self.rank];
 }
 
-unsigned Block::sync(bool vote, bool whole_grid) {
+/// GPUs let whole warps meet at different barriers, but AMD's cannot split a warp between two.
+unsigned Block::sync(Site site, bool vote) {
   Warp& warp = warp_of(current_->rank);
-  warp.at_barrier |= uint64_t{1} << lane_of(current_->rank);
+  if (warp.at_barrier && !for_grid_ && position(site) != position(warp.barrier)) {
+    fail(concat("divergent barrier: lanes of one warp wait at ", text(warp.barrier), " and at ",
+                text(site)));
+  }
+  warp.barrier = site;
   votes_ += vote;
-  for_grid_ += whole_grid;
+  wait_at_barrier(warp);
+  return tally_;
+}
+
+void Block::sync_grid() {
+  ++for_grid_;
+  wait_at_barrier(warp_of(current_->rank));
+}
+
+void Block::wait_at_barrier(Warp& warp) {
+  warp.at_barrier |= uint64_t{1} << lane_of(current_->rank);
   barrier_.push(current_);
   if (++at_barrier_ == alive_) {
     open_barrier();
@@ -147,7 +159,6 @@ unsigned Block::sync(bool vote, bool whole_grid) {
     release_unmasked(warp);
   }
   suspend();
-  return tally_;
 }
 
 void Block::open_barrier() {
@@ -192,8 +203,8 @@ void Block::check_progress() {
 }
 
 void Block::fail(std::string what) {
-  launch_->fail("block " + text(blockIdx) + ", thread " + text(indices_[current_->rank]) + ": " +
-                what);
+  launch_->fail(
+      concat("block ", text(blockIdx), ", thread ", text(indices_[current_->rank]), ": ", what));
   std::string().swap(what);  // no destructor runs on an abandoned fibre
   pk_cpu_switch(&current_->context, host_context_);
   __builtin_unreachable();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <polykern/cpu/thread.h>
+#include <polykern/error.h>
 
 #include <chrono>
 #include <memory>
@@ -15,6 +16,11 @@
 namespace pk::cpu {
 
 inline constexpr std::size_t max_shared_bytes = 256 << 10;
+
+using detail::concat;
+
+inline std::string text(Site site) { return concat(site.file_name(), ":", site.line()); }
+inline uint64_t position(Site site) { return uint64_t{site.line()} << 32 | site.column(); }
 
 struct Fibre {
   explicit Fibre(unsigned number) : stack(number) {}
@@ -48,6 +54,7 @@ struct Warp {
   uint64_t alive;
   uint64_t masked, unmasked, at_barrier;  // who waits where
   uint64_t has_site;                      // whose `site` is from this block
+  Site barrier;                           // of the lanes in `at_barrier`
   Lane lanes[64];
   Wait waits[64];
 };
@@ -61,7 +68,8 @@ class Block {
   void run(Launch& launch, uint64_t index);
 
   // What the running GPU thread can ask for; see polykern/cpu/thread.h.
-  unsigned sync(bool vote, bool whole_grid);
+  unsigned sync(Site site, bool vote);
+  void sync_grid();
   uint64_t exchange(uint64_t mask, Combine combine, uint64_t value, int source);
   uint64_t exchange(Site site, Combine combine, uint64_t value, int source);
   void poll();
@@ -75,6 +83,7 @@ class Block {
   void exit_thread(unsigned rank);
   void suspend();
   Fibre* next_fibre();
+  void wait_at_barrier(Warp& warp);
   void open_barrier();
   void check_progress();
 

@@ -27,8 +27,8 @@ Cost& last_cost(void (*kernel)(void**)) {
 
 void check_limit(uint64_t value, uint64_t limit, const char* what) {
   if (value <= limit) return;
-  throw std::runtime_error("the cpu target runs at most " + std::to_string(limit) + " " + what +
-                           ", but the launch asks for " + std::to_string(value));
+  throw std::runtime_error(concat("the cpu target runs at most ", limit, " ", what,
+                                  ", but the launch asks for ", value));
 }
 
 uint64_t volume(const unsigned (&sizes)[3]) { return uint64_t{sizes[0]} * sizes[1] * sizes[2]; }

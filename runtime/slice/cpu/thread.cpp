@@ -34,9 +34,9 @@ Block& block() {
 
 }  // namespace
 
-unsigned sync_block(bool vote) { return block().sync(vote, false); }
+unsigned sync_block(Site site, bool vote) { return block().sync(site, vote); }
 
-void sync_grid() { block().sync(false, true); }
+void sync_grid() { block().sync_grid(); }
 
 uint64_t exchange(uint64_t mask, Combine combine, uint64_t value, int source) {
   return block().exchange(mask, combine, value, source);
@@ -51,5 +51,11 @@ void poll() {
 }
 
 void trap() { block().fail("the kernel trapped"); }
+
+void misaligned(const void* address, unsigned bytes) {
+  char message[80];
+  std::snprintf(message, sizeof message, "misaligned access of %u bytes at %p", bytes, address);
+  block().fail(message);
+}
 
 }  // namespace pk::cpu

@@ -14,14 +14,10 @@ std::string hex(uint64_t mask) {
   return text;
 }
 
-std::string text(Site site) { return site.file_name() + (":" + std::to_string(site.line())); }
-
 bool same_function(Site a, Site b) {
   return a.function_name() == b.function_name() ||
          std::strcmp(a.function_name(), b.function_name()) == 0;
 }
-
-uint64_t position(Site site) { return uint64_t{site.line()} << 32 | site.column(); }
 
 /// Whether a lane has come round a loop since its last call without a mask.
 bool went_back(const Warp::Wait& wait) {
@@ -34,8 +30,8 @@ uint64_t Block::exchange(uint64_t mask, Combine combine, uint64_t value, int sou
   Warp& warp = warp_of(current_->rank);
   const int lane = lane_of(current_->rank);
   if (!(mask >> lane & 1)) {
-    fail("lane " + std::to_string(lane) + " is not in its own mask " + hex(mask) + "; warps have " +
-         std::to_string(1 << warp_shift_) + " lanes here, and pk::all_lanes names them all");
+    fail(concat("lane ", lane, " is not in its own mask ", hex(mask), "; warps have ",
+                1 << warp_shift_, " lanes here, and pk::all_lanes names them all"));
   }
   warp.lanes[lane] = {value, source, 0};
   Warp::Wait& wait = warp.waits[lane];
@@ -86,8 +82,9 @@ void Block::release_unmasked(Warp& warp) {
     } else if (wait.combine == active_mask || first->combine == active_mask) {
       return release_active_masks(warp);
     } else if (!comparable || went_back(wait) != went_back(*first)) {
-      fail("lanes of one warp wait at " + text(first->site) + " and at " + text(wait.site) +
-           ", and only a GPU compiler knows which goes first; use the _sync forms, with masks");
+      fail(concat(
+          "lanes of one warp wait at ", text(first->site), " and at ", text(wait.site),
+          ", and only a GPU compiler knows which goes first; use the _sync forms, with masks"));
     } else if (position(wait.site) < position(first->site)) {
       first = &wait;
       group = uint64_t{1} << lane;
@@ -125,10 +122,10 @@ void Block::report_deadlock() {
   const Warp::Wait& wait = warp->waits[std::countr_zero(warp->masked)];
   const uint64_t absent = wait.mask & warp->at_barrier;
   current_ = wait.fibre;
-  fail("deadlock: the thread waits for the lanes " + hex(wait.mask & warp->alive) +
-       " of its warp, but " +
-       (absent ? "the lanes " + hex(absent) + " wait at __syncthreads"
-               : "some of them wait with another mask or in another kind of call"));
+  fail(concat("deadlock: the thread waits for the lanes ", hex(wait.mask & warp->alive),
+              " of its warp, but ",
+              absent ? concat("the lanes ", hex(absent), " wait at __syncthreads")
+                     : "some of them wait with another mask or in another kind of call"));
 }
 
 void active_mask(Lane* lanes, uint64_t group) {

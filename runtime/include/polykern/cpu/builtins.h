@@ -51,12 +51,14 @@ constexpr size_t alignment() {
 }  // namespace pk::cpu
 #define alignas(...) __attribute__((aligned(::pk::cpu::alignment<__VA_ARGS__>())))
 
-inline constexpr int warpSize = PK_WARP_SIZE;
+inline constexpr int warpSize = PK_BUILTIN_WARP_SIZE;
 
-inline void __syncthreads() { pk::cpu::sync_block(false); }
-inline int __syncthreads_count(int vote) { return pk::cpu::sync_block(vote); }
-inline int __syncthreads_or(int vote) { return __syncthreads_count(vote) != 0; }
-inline int __syncthreads_and(int vote) { return __syncthreads_count(!vote) == 0; }
+#define PK_SITE pk::cpu::Site site = pk::cpu::Site::current()
+inline int __syncthreads_count(int vote, PK_SITE) { return pk::cpu::sync_block(site, vote); }
+inline int __syncthreads_or(int vote, PK_SITE) { return __syncthreads_count(vote, site) != 0; }
+inline int __syncthreads_and(int vote, PK_SITE) { return __syncthreads_count(!vote, site) == 0; }
+inline void __syncthreads(PK_SITE) { __syncthreads_count(false, site); }
+#undef PK_SITE
 
 [[noreturn]] inline void __trap() { pk::cpu::trap(); }
 

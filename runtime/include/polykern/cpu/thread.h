@@ -17,8 +17,10 @@ extern "C" [[noreturn]] void pk_cpu_assert_fail(const char* condition, const cha
 
 namespace pk::cpu {
 
+using Site = std::source_location;
+
 /// Waits for every thread of the block that has not exited, and counts their votes.
-unsigned sync_block(bool vote);
+unsigned sync_block(Site site, bool vote);
 void sync_grid();
 
 /// A lane's part in a warp-wide call.
@@ -41,7 +43,6 @@ struct Lanes {
 
 /// Fills in the result of each lane in `group`, once all have given their values.
 using Combine = void (*)(Lane* lanes, uint64_t group);
-using Site = std::source_location;
 
 /// Waits for the lanes of `mask` that have not exited, and returns this lane's result.
 uint64_t exchange(uint64_t mask, Combine combine, uint64_t value = 0, int source = 0);
@@ -54,6 +55,7 @@ void active_mask(Lane* lanes, uint64_t group);
 void poll();
 
 [[noreturn]] void trap();
+[[noreturn]] void misaligned(const void* address, unsigned bytes);
 
 }  // namespace pk::cpu
 
