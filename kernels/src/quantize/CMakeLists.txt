@@ -1,0 +1,1 @@
+add_family(quantize SOURCES quantize.cu)

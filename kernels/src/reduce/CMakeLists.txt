@@ -1,0 +1,1 @@
+add_family(reduce SOURCES reduce.cu)

@@ -1,0 +1,74 @@
+// The kernel of reduce_rows.
+#pragma once
+
+#include <polykern_kernels/reduce.h>
+
+#include <bit>
+
+#include "common/indices.h"
+
+namespace pk::kernels {
+
+struct ReduceProblem {
+  const void* q;
+  const float* scales;
+  const float* weights;  ///< Null for weights of 1.
+  Indices rows;
+  bfloat16* out;
+  int64_t tokens;
+  unsigned row_count, columns, scales_per_row;
+  int slots;
+  int block_shift;
+};
+
+struct ReduceTuning {
+  static constexpr int width = 8;
+  static constexpr int threads = 256;
+  static constexpr Cache loads = Cache::normal, stores = Cache::normal;
+};
+
+/// A thread sums `width` columns of one token. Threads run on from one token to the next, so no
+/// width of row leaves lanes idle. It has `Batch` rows in flight; with a `Block` size, those are
+/// all.
+template <class T, int Batch, int Block, bool Wide, class Tuning>
+__global__ void __launch_bounds__(Tuning::threads)
+    reduce_kernel(const ReduceProblem p, unsigned threads_per_token) {
+  constexpr int width = Tuning::width;
+  const unsigned thread = blockIdx.x * Tuning::threads + threadIdx.x;
+  const int64_t token = thread / threads_per_token;
+  const unsigned column = thread % threads_per_token * width;
+  if (token >= p.tokens) return;
+
+  const int slots = Block ? Batch : p.slots;
+  const T* values = static_cast<const T*>(p.q) + column;
+  const float* scales =
+      p.scales + (column >> (Block ? std::countr_zero(unsigned{Block}) : p.block_shift));
+  Vec<float, width> sum{};
+#pragma unroll 1
+  for (int first = 0; first < slots; first += Batch) {
+    int rows[Batch];
+    float weights[Batch];
+#pragma unroll
+    for (int i = 0; i < Batch; ++i) {
+      weights[i] = p.weights && i < slots - first ? p.weights[token * slots + first + i] : 1;
+    }
+    p.rows.read(rows, token * slots + first, slots - first);
+    add_terms<Batch, Wide, Tuning::loads>(sum, p.columns - column, [&](int i) {
+      const unsigned row = rows[i];
+      return Term<T>{row < p.row_count, values + uint64_t{row} * p.columns,
+                     scales + uint64_t{row} * p.scales_per_row, weights[i]};
+    });
+  }
+  write<Wide, Tuning::stores>(p.out + token * p.columns + column, convert<bfloat16>(sum),
+                              p.columns - column);
+}
+
+template <class T, int Batch, int Block = 0, bool Wide = true, class Tuning = ReduceTuning>
+void launch_reduce(const ReduceProblem& problem) {
+  const int64_t per_token = ceil_div(problem.columns, Tuning::width);
+  launch<reduce_kernel<T, Batch, Block, Wide, Tuning>>(
+      {.grid = ceil_div(problem.tokens * per_token, Tuning::threads), .block = Tuning::threads},
+      problem, per_token);
+}
+
+}  // namespace pk::kernels

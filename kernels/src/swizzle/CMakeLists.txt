@@ -1,0 +1,1 @@
+add_family(swizzle SOURCES swizzle.cu)
