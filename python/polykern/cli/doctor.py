@@ -26,7 +26,14 @@ _VARIABLES = (
     "HSA_OVERRIDE_GFX_VERSION",
     "HSA_XNACK",
 )
-_ANSWERS = {"runs": "yes", "ptx": "yes", "partial": "partly", "driver": "no", "missing": "no"}
+_ANSWERS = {
+    "runs": "yes",
+    "ptx": "yes",
+    "partial": "partly",
+    "driver": "no",
+    "missing": "no",
+    "unknown": "unknown",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

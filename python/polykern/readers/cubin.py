@@ -22,7 +22,7 @@ def target(image: Blob) -> str:
     if abi > 8:
         raise image.error(f"unknown cubin ABI version {abi}")
     if abi < 8:
-        return f"sm_{flags & 0xFF}" + "a" * bool(flags & 0x800)
+        return f"sm_{flags & 0xFF}" + "a" * bool(flags & 0x800 and flags & 0xFF >= 90)
     name = f"sm_{flags >> 8 & 0xFF}"
     if flags & 0x8 or any(
         value[:1] == b"\1" for value in _records(elf, ".nv.compat")[_ACCELERATED]

@@ -13,6 +13,8 @@ from polykern.readers.blob import Blob, text
 
 MAGIC = b"\x7fELF"
 
+_OS_TYPES = ENUM_SH_TYPE_BASE["SHT_LOOS"]
+
 
 @dataclass(frozen=True, slots=True)
 class Section:
@@ -55,6 +57,17 @@ class Elf:
     @cached_property
     def named(self) -> dict[str, Section]:
         return {section.name: section for section in self.sections}
+
+    def whole(self) -> Blob:
+        """All that the tables describe. Refuses a file that ends earlier."""
+        header = self.header
+        ends = [
+            header["e_phoff"] + header["e_phnum"] * header["e_phentsize"],
+            header["e_shoff"] + len(self.sections) * header["e_shentsize"],
+            # Some of NVIDIA's own section types have a size but no contents.
+            *(s.offset + s.size for s in self.sections if s.has_contents and s.type < _OS_TYPES),
+        ]
+        return self.blob.window(0, max(ends), "the ELF file")
 
     def window(self, section: Section) -> Blob:
         if not section.has_contents:

@@ -30,12 +30,13 @@ def search(blob: Blob, *, bundles: bool) -> list[Code]:
 
 
 def _object(blob: Blob) -> tuple[list[Code], int]:
-    machine, segments, sections, *shapes = blob.unpack("<18xH12xQQ6xHHHH", 0, "an ELF header")
+    machine, sections = blob.unpack("<18xH40xH", 0, "an ELF header")
     if machine not in (cubin.MACHINE, hsaco.MACHINE):
         return [], 0
-    size = max(segments + shapes[0] * shapes[1], sections + shapes[2] * shapes[3])
-    code = objects.read(blob.window(0, size, "a code object"))
-    return [code] if code else [], size
+    blob.budget.count(sections // 16)  # False starts could share one long table.
+    image = elf.Elf(blob).whole()
+    code = objects.read(image)
+    return [code] if code else [], image.size
 
 
 def _ptx(blob: Blob) -> tuple[list[Code], int]:

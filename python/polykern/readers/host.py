@@ -24,6 +24,7 @@ _BUNDLE_PREFIX = bundle.PLAIN.decode()
 def read(blob: Blob) -> Binary:
     elf = Elf(blob)
     blob.budget.count(len(elf.sections))
+    elf.whole()
     kind = _FORMATS.get(elf.header["e_type"], "ELF file")
     binary = Binary(path=blob.name, format=kind, size=blob.size, symbols=partial(_symbols, elf))
     binary.machine = str(elf.header["e_machine"]).removeprefix("EM_").lower()

@@ -21,6 +21,8 @@ def read(blob: Blob) -> Code | None:
         kind = "ptx" if ptx.starts(blob) else None
     if kind is None:
         return None
+    if kind != "ptx":
+        elf.Elf(blob).whole()
     toolchain, driver = ptx.toolchain(blob) if kind == "ptx" else ("", 0)
     return Code(
         target=_READERS[kind].target(blob),

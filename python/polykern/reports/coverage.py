@@ -32,6 +32,8 @@ class Program:
     drivers: dict[str, int] = field(default_factory=dict)
     """Each CUDA target's oldest driver."""
     is_ours: bool = False
+    is_data: bool = False
+    """All of it lies among a file's data, where it may be no more than a tool's helper."""
 
     @property
     def targets(self) -> list[str]:
@@ -75,6 +77,7 @@ class Programs:
             self._pool(origin).offer(drivers)
             return
         program = self.all[binary.path] = Program(binary.path, drivers=drivers)
+        program.is_data = len(units) == 1 and units[0] is binary.objects
         sets = [frozenset(code.target for code in unit) for unit in units]
         program.units.update(sets)
         if len(program.units) > 1:
@@ -147,15 +150,14 @@ def _renamed(fits: list[Fit], device: str) -> Fit:
 def _modes(device: str, targets: Collection[str]) -> Iterator[str]:
     """`gfx90a` may have xnack on or off, which matters once some code pins it."""
     name, *given = device.split(":")
-    pinned = {pin[:-1] for t in targets for pin in t.split(":")[1:] if _is_for(t, name)}
-    settings = [[pin] for pin in given]
-    settings += [[f"{pin}-", f"{pin}+"] for pin in pinned - {pin[:-1] for pin in given}]
-    for pins in itertools.product(*sorted(settings)):
+    related = " ".join(t for t in targets if polykern.select(name, [processor(t)]))
+    settings = [
+        [pin for pin in given if pin[:-1] == feature] or [f"{feature}-", f"{feature}+"]
+        for feature in ("sramecc", "xnack")
+        if feature in device or feature in related
+    ]
+    for pins in itertools.product(*settings):
         yield ":".join([name, *pins])
-
-
-def _is_for(target: str, name: str) -> bool:
-    return vendor(name) == "AMD" and polykern.select(name, [processor(target)]) is not None
 
 
 def _fit(program: Program, device: str, driver: int | None) -> Fit:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from typing import Literal
 
 from polykern.errors import Error
 from polykern.readers import Binary, scan
@@ -22,7 +23,7 @@ _WITH_CPU_BUILDS = ("torch", "tensorflow", "tensorflow-cpu")
 @dataclass(frozen=True)
 class Verdict:
     device: str
-    status: Status
+    status: Status | Literal["unknown"]
     targets: list[str]
     message: str
     advice: str | None
@@ -85,14 +86,16 @@ def examine(
         uses_torch="PyTorch" in frameworks or _normal(package.name) == "torch",
         commands={target: command for target, file, command in listed if not file.exists()},
     )
+    is_data = bool(programs.all) and all(program.is_data for program in programs.all.values())
     for device, driver in devices.items():
-        serving = programs.serving(device)
-        if serving or not package.errors:
-            found = _overall(serving, device, driver, package.targets)
+        found = _overall(programs.serving(device), device, driver, package.targets)
+        if found.status == "missing" and (is_data or package.errors):
+            why = "some files cannot be read" if package.errors else "it may compile its own"
+            verdict = Verdict(device, "unknown", [], f"no code found for it, but {why}", None)
+        else:
             remedy = advice.remedy(found, hints)
-            package.verdicts.append(
-                Verdict(device, found.status, found.targets, found.message, remedy)
-            )
+            verdict = Verdict(device, found.status, found.targets, found.message, remedy)
+        package.verdicts.append(verdict)
     return package
 
 

@@ -1,0 +1,72 @@
+"""Kernels that Triton compiled ahead of time, run by processes that never import it."""
+
+import importlib.util
+import sys
+
+import pytest
+
+import support
+from polykern.build.project import build
+from polykern.reports.contents import inspect
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton"),
+]
+
+START = """
+import sys
+import numpy as np
+import polykern
+
+lib = polykern.load(sys.argv[1], target=sys.argv[2])
+gpu = polykern.devices()[0]
+rng = np.random.default_rng(0)
+
+def upload(array):
+    return polykern.Array(array, device=f"{gpu.platform}:{gpu.index}")
+
+def download(array):
+    return np.from_dlpack(array.to("cpu"))
+"""
+SOFTMAX = """
+x = rng.standard_normal((300, 1000), np.float32)
+out = upload(np.zeros_like(x))
+lib.softmax(upload(x), out, 0.5, 1000, grid=300)
+weights = np.exp(0.5 * x.astype(np.float64))
+np.testing.assert_allclose(download(out), weights / weights.sum(1, keepdims=True), rtol=1e-4)
+"""
+MATMUL = """
+a, b = rng.standard_normal((2, 512, 512)).astype(np.float16)
+out = upload(np.zeros((512, 512), np.float32))
+lib.{}(upload(a), upload(b), out, 512, grid=(4, 4))
+np.testing.assert_allclose(download(out), a.astype(np.float64) @ b, atol=1e-2)
+"""
+END = """
+assert not any(name.startswith("triton") for name in sys.modules)
+assert "libtriton" not in open("/proc/self/maps").read()
+print("checked")
+"""
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("triton")
+    script = support.KERNELS / "objects/compile_triton.py"
+    cache = {"TRITON_CACHE_DIR": str(tmp_path_factory.mktemp("cache"))}
+    support.run(sys.executable, script, folder, support.gpus()[0].target, env=cache)
+    objects = [file for file in folder.iterdir() if file.suffix != ".json"]
+    targets = inspect(objects).targets
+    build(objects, targets, folder / "libaot.so", build_dir=folder / "build")
+    return folder / "libaot.so", targets
+
+
+@pytest.mark.parametrize(
+    "check",
+    [SOFTMAX, MATMUL.format("matmul_plain"), MATMUL.format("matmul_cluster")],
+    ids=["softmax", "matmul", "cluster"],
+)
+def test_kernels_run_without_triton(library, check):
+    path, targets = library
+    for target in reversed(targets):  # Machine code, and on NVIDIA then PTX.
+        assert "checked" in support.run(sys.executable, "-c", START + check + END, path, target)
