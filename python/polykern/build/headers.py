@@ -39,7 +39,7 @@ def _pip_folders(library: VendorLibrary, major: int, python: str) -> list[Path]:
     if not library.wheel:
         return []
     # From CUDA 13 on, the toolkit's wheels share a folder; before, each had its own.
-    inside = f"cu{major}" if library.is_in_shared_folder(major) else library.wheel
+    inside = f"cu{major}" if library.is_in_shared_folder(major) else library.wheel.replace("-", "_")
     return [Path(entry, "nvidia", inside, "include") for entry in _import_path(python)]
 
 
