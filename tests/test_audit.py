@@ -55,8 +55,8 @@ def test_cuda_devices(device, expected):
 def test_a_missing_device_gets_the_reason(tmp_path):
     ((kind, message),) = findings(fatbin(tmp_path, "sm_80 sm_100a"), "--require", "sm_103")
     assert kind == "missing"
-    assert "no code for sm_103; it has sm_80 sm_100a" in message
-    assert "runs only on sm_100" in message
+    assert message.startswith("no code for sm_103 (sm_100a: ")
+    assert message.endswith("runs only on sm_100); it has sm_80 sm_100a")
 
 
 def test_a_feature_left_open_needs_code_for_both_settings():

@@ -26,14 +26,15 @@ def remedy(fit: Fit, hints: Hints) -> str | None:
     if fit.status == "driver":
         return f"update the driver, or install a build of {hints.name} for an older CUDA"
     rebuild = f"build it from source with {_setting(device, hints)}"
+    is_closed = hints.name.lower().startswith("nvidia")
     if fit.status == "ptx":
-        return f"to avoid a slow first start, {rebuild}"
+        return None if is_closed else f"to avoid a slow first start, {rebuild}"
     if fit.status == "partial":
-        return f"such code is often optional; if a call finds no kernel image, {rebuild}"
+        return None if is_closed else f"only if a call finds no kernel image, {rebuild}"
     if not hints.is_ours and all(vendor(target) != vendor(device) for target in hints.targets):
-        return f"install a {platform} build of {hints.name}"
-    install = f"install a build of {hints.name} that lists {processor(device)}, or {rebuild}"
-    return _switch(device, hints.targets) + install
+        return f"install its {platform} build or counterpart"
+    install = f"install a build of {hints.name} that lists {processor(device)}"
+    return _switch(device, hints.targets) + (install if is_closed else f"{install}, or {rebuild}")
 
 
 def _setting(device: str, hints: Hints) -> str:

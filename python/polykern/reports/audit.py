@@ -10,7 +10,7 @@ from functools import partial
 from polykern.readers import Binary, Op, objects, scan
 from polykern.reports import linkage
 from polykern.reports.contents import by_target, natural
-from polykern.reports.coverage import Programs, fit, library_name, vendor
+from polykern.reports.coverage import Program, Programs, fit, library_name, vendor
 from polykern.reports.terminal import cuda_version
 
 KINDS = ("missing", "partial", "ptx", "bundled", "needed", "framework", "notes", "ops")
@@ -57,15 +57,24 @@ def audit(paths: Iterable[str | os.PathLike[str]], devices: Sequence[str] = ()) 
         result.findings += [Finding("ops", name, message) for message in _differences(slices)]
     for device in devices:
         serving = programs.serving(device)
-        for program in serving:
-            if (found := fit(program, device)).status != "runs":
-                result.findings.append(Finding(found.status, program.name, found.message, device))
+        result.findings += filter(None, (_gap(program, device) for program in serving))
         # What could not be read is not known to lack code.
         if not serving and not result.errors:
-            has = " ".join(sorted(result.targets, key=natural)) or "no GPU code"
-            message = f"no code for {device}; it has {has}"
+            message = f"no code for {device}; it has {_listed(result.targets) or 'no GPU code'}"
             result.findings.append(Finding("missing", ", ".join(origins), message, device))
     return result
+
+
+def _gap(program: Program, device: str) -> Finding | None:
+    found = fit(program, device)
+    if found.status == "runs":
+        return None
+    has = f"; it has {_listed(program.targets)}" if found.status == "missing" else ""
+    return Finding(found.status, program.name, found.message + has, device)
+
+
+def _listed(targets: Iterable[str]) -> str:
+    return " ".join(sorted(targets, key=natural))
 
 
 def _disagreements(binary: Binary) -> Iterator[str]:
@@ -103,8 +112,8 @@ def _differences(slices: dict[str, list[Op]]) -> Iterator[str]:
             signatures[op.name][portable].append(target)
     for name, forms in sorted(signatures.items()):
         present = {target for targets in forms.values() for target in targets}
-        if absent := sorted(slices.keys() - present, key=natural):
-            yield f"{name} is missing on {' '.join(absent)}"
+        if absent := slices.keys() - present:
+            yield f"{name} is missing on {_listed(absent)}"
         if len(forms) > 1:
             listed = "; ".join(f"{form} on {' '.join(targets)}" for form, targets in forms.items())
             yield f"{name} has different signatures: {listed}"

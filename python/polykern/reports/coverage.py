@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 import polykern
 from polykern.readers import Binary, Code, Slice, objects
@@ -130,21 +130,15 @@ def processor(target: str) -> str:
 def fit(program: Program, device: str, driver: int | None = None) -> Fit:
     """How well `program` serves `device`, in the worst of the modes that its name leaves open."""
     fits = [_fit(program, mode, driver) for mode in _modes(device, program.targets)]
-    if len({found.status for found in fits}) == 1 and fits[0].status != "missing":
-        return fits[0] if len(fits) == 1 else _renamed(fits, device)
-    if all(found.status == "missing" for found in fits):
-        return _fit(program, device, driver)
-    return max(fits, key=lambda found: severity(found.status))
+    worst = max(fits, key=lambda found: severity(found.status))
+    if any(found.status != worst.status for found in fits):
+        return worst
+    targets = sorted({target for found in fits for target in found.targets}, key=natural)
+    return Fit(worst.status, device, targets, worst.message.replace(worst.device, device))
 
 
 def severity(status: Status) -> int:
-    return ("runs", "ptx", "partial", "driver", "missing").index(status)
-
-
-def _renamed(fits: list[Fit], device: str) -> Fit:
-    first = fits[0]
-    targets = sorted({target for found in fits for target in found.targets}, key=natural)
-    return Fit(first.status, device, targets, first.message.replace(first.device, device))
+    return get_args(Status).index(status)
 
 
 def _modes(device: str, targets: Collection[str]) -> Iterator[str]:
@@ -200,13 +194,13 @@ def _where(program: Program, units: list[frozenset[str]]) -> str:
 
 
 def _why_not(device: str, targets: list[str]) -> str:
-    message = f"no code for {device}; it has {' '.join(targets)}"
+    message = f"no code for {device}"
     related = [t for t in targets if vendor(t) == vendor(device) and not t.startswith("lto_")]
     older = [t for t in related if natural(processor(t)) <= natural(processor(device))]
     if not related:
         return message
     nearest = max(older, key=lambda t: natural(processor(t))) if older else related[0]
-    return f"{message} ({polykern.refusal(device, nearest)})"
+    return f"{message} ({nearest}: {polykern.refusal(device, nearest)})"
 
 
 def _is_empty(unit: list[Code]) -> bool:

@@ -13,7 +13,7 @@ from polykern.readers import Binary, scan
 from polykern.readers.scan import BINARY_NAME
 from polykern.reports import advice, linkage
 from polykern.reports.contents import natural
-from polykern.reports.coverage import Fit, Program, Programs, Status, fit, severity
+from polykern.reports.coverage import Fit, Program, Programs, Status, fit, severity, vendor
 from polykern.reports.terminal import counted
 
 _MANIFEST = "polykern.manifest"
@@ -44,8 +44,8 @@ def installed(
     """The named distributions, or all, in `folders` or else wherever this Python imports from."""
     found: dict[str, metadata.Distribution] = {}
     for entry in metadata.distributions(path=list(folders or sys.path)):
-        if name := entry.metadata.get("Name"):
-            found.setdefault(_normal(name), entry)  # The first on the path is the one imported.
+        if "Name" in entry.metadata:
+            found.setdefault(_normal(entry.name), entry)  # The first is the one imported.
     for name in names:
         if _normal(name) not in found:
             raise Error(f"no package named {name!r} is installed")
@@ -57,11 +57,13 @@ def examine(
 ) -> Package | None:
     """`devices` gives each one's CUDA driver, if known. None for a package without GPU code."""
     package = Package(distribution.name, distribution.version)
-    files = [Path(str(file.locate())) for file in distribution.files or ()]
-    files = [file for file in files if file.is_file()]
+    named = (
+        f for f in distribution.files or () if f.name == _MANIFEST or BINARY_NAME.search(f.name)
+    )
+    files = [path for file in named if (path := Path(str(file.locate()))).is_file()]
     # A kernel package's core lists its siblings' libraries, which are installed beside it.
     listed = [row for file in files if file.name == _MANIFEST for row in _manifest(file)]
-    binaries = [file for file in files if BINARY_NAME.search(file.name)]
+    binaries = [file for file in files if file.name != _MANIFEST]
     if listed:
         binaries += [file for _, file, _ in listed if file.is_file()]
     else:
@@ -88,7 +90,7 @@ def examine(
     )
     is_data = bool(programs.all) and all(program.is_data for program in programs.all.values())
     for device, driver in devices.items():
-        found = _overall(programs.serving(device), device, driver, package.targets)
+        found = _overall(programs.serving(device), device, driver)
         if found.status == "missing" and (is_data or package.errors):
             why = "some files cannot be read" if package.errors else "it may compile its own"
             verdict = Verdict(device, "unknown", [], f"no code found for it, but {why}", None)
@@ -99,10 +101,9 @@ def examine(
     return package
 
 
-def _overall(programs: list[Program], device: str, driver: int | None, targets: list[str]) -> Fit:
+def _overall(programs: list[Program], device: str, driver: int | None) -> Fit:
     if not programs:
-        has = " ".join(sorted(targets, key=natural)) or "no GPU code"
-        return Fit("missing", device, [], f"no code for {device}; it has {has}")
+        return Fit("missing", device, [], f"no code for {vendor(device)} GPUs")
     fits = [(program, fit(program, device, driver)) for program in programs]
     program, worst = max(fits, key=lambda pair: severity(pair[1].status))
     failing = [pair for pair in fits if pair[1].status in ("driver", "missing")]

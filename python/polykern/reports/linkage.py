@@ -36,8 +36,8 @@ def problems(binary: Binary) -> Iterator[tuple[str, str]]:
             yield "bundled", f"a copy of lib{runtime}, which must come from the user's machine"
             return
     linked = [name for name in binary.needed if _library(name) in {*_RUNTIMES, *_ON_TOP}]
-    for name in linked:
-        yield "needed", f"does not load without {name}"
+    if linked:
+        yield "needed", f"does not load without {', '.join(linked)}"
     for runtime, function in _RUNTIMES.items():
         if function in symbols.undefined and not linked:
             yield "needed", f"imports {function}, so it does not load without lib{runtime}"
