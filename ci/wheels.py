@@ -13,10 +13,10 @@ import tempfile
 from pathlib import Path
 
 from build import ProjectBuilder
-from repair import repair
 
 from polykern import toolchain
 from polykern.toolchain.install import install
+from repair import repair
 
 ROOT = Path(__file__).resolve().parents[1]
 KERNELS = ROOT / "kernels"
@@ -49,10 +49,10 @@ def build_sdist(project: Path, folder: Path) -> Path:
     return Path(ProjectBuilder(project).build("sdist", folder))
 
 
-def build_wheel(python: Path, sdist: Path, folder: Path) -> Path:
+def build_wheel(python: Path, sdist: Path, folder: Path, machine: str = "x86_64") -> Path:
     """polykern's wheel for one Python, not yet repaired. The sdist must be enough to build it."""
-    # The kit's C++ library is newer than that of a manylinux system.
-    flags = {"LDFLAGS": "-static-libstdc++ -static-libgcc", "CXX": str(toolchain.kit_cxx())}
+    # Without this flag, the kit's GCC adds an RPATH to its own libgcc.
+    flags = {"CXX": str(toolchain.kit_cxx(machine)), "LDFLAGS": "-static-libgcc"}
     pip(python, "wheel", "--no-deps", "-w", folder, sdist, env=flags)
     [wheel] = folder.glob("*.whl")
     return wheel

@@ -5,13 +5,13 @@ import shlex
 import subprocess
 import sys
 
-import programs
 import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.utils import canonicalize_name
 
+import programs
 from polykern.cli import main
 from polykern.errors import BuildError
 from polykern.package.new import create
