@@ -72,7 +72,7 @@ void Inputs::convert_array(Framework& framework, PyObject* object, pk_value& val
   } catch (nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     const std::string why = nb::str(error.value()).c_str();
-    refuse(value, detail::concat("a ", nb::inst_name(object).c_str(),
+    refuse(value, detail::concat("an object of type ", nb::inst_name(object).c_str(),
                                  " that cannot be shared: ", why.substr(0, why.find('\n'))));
   }
 }
