@@ -96,8 +96,8 @@ def test_text_and_status(site, monkeypatch):
     assert "  HSA_OVERRIDE_GFX_VERSION=11.0.0\n" in out
     assert out.endswith(
         "  flash 1.0: sm_80 sm_90a sm_100f compute_90\n"
-        "    sm_86: yes (sm_80)\n"
-        "    sm_100: yes (sm_100f)\n"
+        "    sm_86: yes, with sm_80\n"
+        "    sm_100: yes, with sm_100f\n"
     )
 
 

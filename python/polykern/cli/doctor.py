@@ -123,7 +123,8 @@ def _show_packages(packages: list[doctor.Package]) -> None:
         absent = "could not be read" if package.errors else "no GPU code"
         say(f"  {package.name} {package.version}: {targets or absent}")
         for verdict in package.verdicts:
-            detail = " ".join(verdict.targets) if verdict.status == "runs" else verdict.message
-            say(f"    {verdict.device}: {_ANSWERS[verdict.status]} ({detail})")
+            used = f", with {' '.join(verdict.targets)}"
+            detail = used if verdict.status == "runs" else f"; {verdict.message}"
+            say(f"    {verdict.device}: {_ANSWERS[verdict.status]}{detail}")
             if verdict.advice:
                 say(f"      What to do: {verdict.advice}.")
