@@ -1,6 +1,7 @@
 """How every benchmark measures. docs/benchmarks.md explains the method."""
 
 import functools
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -8,6 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
+
+# Ranks that are streams of one process deadlock if two share a hardware queue.
+os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "benchmarks"

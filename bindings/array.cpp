@@ -134,6 +134,16 @@ void bind_array(nb::module_& module) {
                            Framework::own()};
           },
           "shape"_a, "dtype"_a = "float32", "device"_a = "cpu")
+      .def_static(
+          "from_address",
+          [](uintptr_t address, nb::handle shape, nb::handle dtype, nb::handle device,
+             nb::object owner) {
+            return PyArray{Array(reinterpret_cast<void*>(address), to_dtype(dtype), to_shape(shape),
+                                 to_device(device), false, owning(std::move(owner))),
+                           Framework::own()};
+          },
+          "address"_a, "shape"_a, "dtype"_a, "device"_a, "owner"_a = nb::none(),
+          "Share contiguous memory, unchecked. The array and its views keep `owner` alive.")
       .def_static("from_bytes", from_bytes, "data"_a, "dtype"_a, "shape"_a, "device"_a = "cpu")
       .def(
           "to",

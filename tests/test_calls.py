@@ -183,9 +183,9 @@ def test_a_handle_belongs_to_its_slice():
 
 @pytest.mark.gpu
 def test_a_handle_belongs_to_its_device():
-    with ops().counter(0, device="gpu") as counter:
-        with pytest.raises(polykern.ArgumentError, match="expected a handle on cpu"):
-            ops().increment(counter, device="cpu")
+    refused = pytest.raises(polykern.ArgumentError, match="expected a handle on cpu")
+    with ops().counter(0, device="gpu") as counter, refused:
+        ops().increment(counter, device="cpu")
 
 
 def test_an_ops_exceptions_are_caught():

@@ -3,6 +3,7 @@
 import pickle
 import shutil
 import sys
+import weakref
 
 import ml_dtypes
 import numpy as np
@@ -66,7 +67,8 @@ before = {{*sys.modules, *sys.builtin_module_names}}
 import polykern
 polykern.load({str(ops_path())!r}).saxpy
 maps = open("/proc/self/maps").read()
-print(*sorted(set(sys.modules) - before), *(n for n in ("libops", "libcuda", "amdhip") if n in maps))
+print(*sorted(set(sys.modules) - before))
+print(*(name for name in ("libops", "libcuda", "amdhip") if name in maps))
 """
     loaded = support.run(sys.executable, "-c", script).split()
     assert loaded == ["polykern", "polykern._core", "polykern._library", "polykern.errors"]
@@ -109,6 +111,19 @@ def test_array_views_share_memory():
         array.view("complex128")
     with pytest.raises(polykern.ArgumentError, match="cannot reshape"):
         array.reshape(5)
+
+
+def test_an_array_at_an_address_keeps_its_owner():
+    owner = np.float32([1, 2])
+    alive = weakref.ref(owner)
+    view = polykern.Array.from_address(owner.ctypes.data, 2, "float32", "cpu", owner).reshape(
+        (2, 1)
+    )
+    del owner
+    assert view.tolist() == [[1], [2]]
+    assert alive() is not None
+    del view
+    assert alive() is None
 
 
 def test_a_wrapped_array_stays_alive_and_read_only():
