@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from polykern._paths import CMAKE_DIR, ROOT
-from polykern.build import code, headers, hipify, vendor
+from polykern.build import code, headers, renames, vendor
 from polykern.build._util import checked_path, cmake_quote, run, update
 from polykern.build.compilers import OPTIMISE, Compilers, hide_folder, host_options
 from polykern.build.request import Request, parse_request
@@ -158,7 +158,9 @@ def _platform(context: Context, request: Request, compilers: Compilers, platform
         spare = Path(context.folder, "missing")
         includes += headers.include_dirs(libraries, toolkit, major, context.python, spare)
     if "HIPIFY" in request.switches and platform != "cuda":
-        includes.insert(0, hipify.write_headers(Path(context.folder, "hipify")))
+        includes.insert(0, renames.cuda_headers(Path(context.folder, "hipify")))
+    if "TORCH_NAMES" in request.switches:
+        includes.insert(0, renames.torch_headers(Path(context.folder, "torch")))
     jobs = 0 if "Ninja" in context.generator or platform == "cpu" else _device_jobs(context)
     launcher = [*context.run, "compile", platform, jobs, context.locks]
     return {

@@ -41,6 +41,7 @@ def build(
     per_target: bool = False,
     relocatable: bool = False,
     hipify: bool = False,
+    torch_names: bool = False,
     debug: bool = False,
     line_info: bool = False,
     build_dir: StrPath | None = None,
@@ -62,6 +63,7 @@ def build(
         "PER_TARGET": per_target,
         "RELOCATABLE": relocatable,
         "HIPIFY": hipify,
+        "TORCH_NAMES": torch_names,
         "DEVICE_DEBUG": debug,
         "LINE_INFO": line_info,
     }

@@ -9,7 +9,7 @@ from polykern.build.vendor import VendorLibrary, find_library
 from polykern.errors import BuildError, TargetError
 from polykern.targets import Target, known_targets, lookup
 
-_SWITCHES = ("PER_TARGET", "RELOCATABLE", "DEVICE_DEBUG", "LINE_INFO", "HIPIFY")
+_SWITCHES = ("PER_TARGET", "RELOCATABLE", "DEVICE_DEBUG", "LINE_INFO", "HIPIFY", "TORCH_NAMES")
 _GROUP_LISTS = ("SOURCES", "OPTIONS", "DEFINES")
 _LISTS = (*_GROUP_LISTS, "FOR", "TARGETS", "TARGETS_FILE", "VENDOR_LIBRARIES")
 

@@ -53,6 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--bare", action="store_true", help="write NAME.TARGET.cubin, .hsaco or .ptx instead")
     add("--relocatable", action="store_true", help="let device code call across source files")
     add("--hipify", action="store_true", help="give CUDA's names to AMD targets")
+    add("--torch-names", action="store_true", help="at::Half, TORCH_CHECK and kin, without PyTorch")
     add("-g", "--debug", action="store_true", help="unoptimised, with host and device debug info")
     add("--line-info", action="store_true", help="source lines for profilers")
     add("--build-dir", type=Path, metavar="FOLDER", help="default: a folder in the user's cache")

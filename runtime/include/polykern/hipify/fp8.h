@@ -2,7 +2,7 @@
 // has the FNUZ one, so that bytes mean the same everywhere.
 #pragma once
 
-#include <polykern/numbers.h>
+#include <polykern/dtype.h>
 
 namespace pk::hipify {
 
@@ -21,6 +21,9 @@ struct Fp8 {
 };
 
 }  // namespace pk::hipify
+
+template <class Number>
+inline constexpr pk::DType pk::dtype_of<pk::hipify::Fp8<Number>> = pk::dtype_of<Number>;
 
 using __nv_fp8_storage_t = unsigned char;
 using __nv_fp8_e4m3 = pk::hipify::Fp8<pk::float8_e4m3fn>;

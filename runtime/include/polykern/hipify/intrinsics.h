@@ -48,8 +48,20 @@ __device__ Word __dp4a(Word a, Word b, std::type_identity_t<Word> sum) {
   return sum;
 }
 
-// Cache hints, which a load or store may ignore. __ldcg and __ldcv are left out: sources count on
-// them to see other blocks' writes.
+/// Sources count on it to see other blocks' writes, so it must pass the compute unit's cache.
+template <class T>
+__device__ T __ldcg(const T* address) {
+  using Word = std::conditional_t<alignof(T) % 4 == 0, uint32_t, uint8_t>;
+  Word words[sizeof(T) / sizeof(Word)];
+  const Word* from = reinterpret_cast<const Word*>(address);
+  for (Word& word : words)
+    word = __hip_atomic_load(from++, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  T value;
+  __builtin_memcpy(static_cast<void*>(&value), words, sizeof value);
+  return value;
+}
+
+// The other cache hints may be ignored.
 #define PK_LOAD(name)                   \
   template <class T>                    \
   __device__ T name(const T* address) { \
@@ -64,6 +76,7 @@ PK_LOAD(__ldca)
 PK_LOAD(__ldcs)
 PK_LOAD(__ldlu)
 PK_STORE(__stwb)
+PK_STORE(__stcg)
 PK_STORE(__stcs)
 #undef PK_LOAD
 #undef PK_STORE
