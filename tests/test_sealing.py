@@ -9,6 +9,7 @@ import pytest
 import polykern
 import support
 from polykern.errors import BuildError
+from standins import machine
 
 SOURCES = [f"warp_size/{name}" for name in ("warp_size.cu", "plain.cpp", "probe.cpp")]
 WARP_SIZES = {"cpu": 32, "cpu:wave64": 64, "gfx1100": 32, "gfx942": 64, "sm_90": 32}
@@ -16,7 +17,7 @@ WARP_SIZES = {"cpu": 32, "cpu:wave64": 64, "gfx1100": 32, "gfx942": 64, "sm_90":
 
 @pytest.fixture(scope="module")
 def library():
-    return support.build_library("warp_size", SOURCES, list(WARP_SIZES))
+    return machine.build_library("warp_size", SOURCES, list(WARP_SIZES))
 
 
 @pytest.mark.parametrize("target", ["cpu", "cpu:wave64"])
@@ -26,6 +27,20 @@ def test_host_and_device_agree_on_the_warp_size(library, target):
     assert slice_.on_host(device="cpu") == [size] * 5
     slice_.on_device(out)
     assert out.tolist() == [size, size, 1]
+
+
+def test_each_gpu_slices_host_code_has_its_own_warp_size(library):
+    def scenario():
+        loaded = polykern.load(library)
+        assert len(polykern.devices()) == 3
+        for device in polykern.devices():
+            size = WARP_SIZES[loaded.target_for(device)]
+            assert loaded.on_host(device=device) == [size] * 5
+            with polykern.trace() as launches:
+                loaded.on_device(polykern.Array.empty([3], "int32", device=device))
+            assert [tuple(launch.block) for launch in launches] == [(size, 1, 1)]
+
+    machine.run(scenario, cuda="sm_90", hip="gfx942 gfx1100")
 
 
 @pytest.mark.gpu

@@ -1,5 +1,6 @@
 """The examples that use CUB, cuBLASLt and the driver API, and how vendors' headers are found."""
 
+import ctypes
 import os
 import sys
 from unittest import mock
@@ -10,6 +11,7 @@ import polykern
 import support
 from polykern.build import headers, vendor
 from polykern.errors import BuildError
+from standins import machine
 
 EXAMPLES = [
     support.ROOT / "examples" / name / f"{name}.cu" for name in ("cub_sort", "cublaslt", "tma_copy")
@@ -30,6 +32,22 @@ def test_a_library_that_uses_vendor_libraries_loads_without_them(examples):
     assert polykern.load(examples).ops == ["context", "copy", "linear_relu", "sort"]
     assert b"cuTensorMapEncodeTiled\0" in examples.read_bytes()
     assert "cuTensorMapEncodeTiled" not in support.run("nm", "-D", examples)
+
+
+def test_a_function_binds_on_first_use_with_its_arguments_intact(tmp_path):
+    path = support.build_library("binding", ["binding.cpp"], "gfx942", vendor_libraries=["hipblas"])
+    hipblas = tmp_path / "libhipblas.so.3"
+    support.run("c++", "-shared", "-fPIC", support.KERNELS / "binding.cpp", "-o", hipblas)
+
+    def scenario():
+        weigh = polykern.load(path).weigh
+        with pytest.raises(polykern.LoadError, match=r"libhipblas\.so.*install ROCm"):
+            weigh(device="hip:0")
+        ctypes.CDLL(hipblas)
+        expected = sum(place * place for place in range(1, 18))
+        assert [weigh(device="hip:0") for _ in range(2)] == [expected] * 2
+
+    machine.run(scenario, hip="gfx942", visible=[tmp_path])
 
 
 @pytest.fixture(scope="module")

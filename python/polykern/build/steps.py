@@ -13,4 +13,6 @@ def main(argv: list[str]) -> int:
     except (Error, OSError) as error:
         print(error, file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
     return 0
