@@ -56,6 +56,11 @@ def build(root, family, target):
     return folder / "lib" / name
 
 
+def target_for(device):
+    """The package's target for a GPU, or else the GPU's own."""
+    return polykern.select(device.target, GPU_TARGETS) or device.target.split(":")[0]
+
+
 def gather(folder, libraries):
     """A folder that holds just these libraries, as an installed package's does."""
     for library in libraries:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import building
 import disassembly
 import machines
 import polykern
+import polykern_kernels
 from polykern_kernels import _library
 
 
@@ -39,6 +41,11 @@ def machine(request, load, monkeypatch):
     target = _gpu_target() if request.param == "gpu" else request.param
     library = load(request.module.FAMILIES, target)
     monkeypatch.setattr(_library, "load", lambda: library)
+    # The front binds its ops when a family is first used, so it has to forget them.
+    for name in polykern_kernels.__all__:
+        vars(polykern_kernels).pop(name, None)
+    for family in request.module.FAMILIES:
+        sys.modules.pop(f"polykern_kernels.{family}", None)
     machine = (machines.Gpu if request.param == "gpu" else machines.Cpu)(target, library)
     yield machine
     machine.check_guards()
@@ -55,5 +62,4 @@ def _gpu_target():
         pytest.skip("needs a GPU, and this machine has none")
     if not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a PyTorch that sees the GPU")
-    device = devices[0]
-    return polykern.select(device.target, building.GPU_TARGETS) or device.target.split(":")[0]
+    return building.target_for(devices[0])

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import machines
+import polykern_kernels as kernels
 import reference
-from polykern_kernels import quantize_blockwise, reduce_rows, swizzle_scales, unswizzle_scales
 
 FAMILIES = ["quantize", "reduce", "swizzle"]
 BF16 = ml_dtypes.bfloat16
@@ -38,14 +38,14 @@ def test_reduce_rows_from_a_large_array(machine, slots, columns):
     q, scales = reference.quantize(normal(slots, columns), 128, machine.fp8)
     rows = np.arange(slots, dtype=np.int32)[None]
     large_q, large_scales = zeros_then(machine, count, q), zeros_then(machine, count, scales)
-    out = reduce_rows(large_q, machine.put(rows + (count - slots)), large_scales)
+    out = kernels.reduce_rows(large_q, machine.put(rows + (count - slots)), large_scales)
     machines.assert_same_bits(machine.get(out), reference.reduce_rows(q, rows, scales))
 
 
 @on_gpu
 def test_reduce_rows_into_a_large_array(machine):
     q, rows = normal(4, 7168).astype(BF16), np.array([[1, 2], [3, -1]], np.int32)
-    out = reduce_rows(machine.put(q), zeros_then(machine, 2**32 // 7168 + 100, rows))
+    out = kernels.reduce_rows(machine.put(q), zeros_then(machine, 2**32 // 7168 + 100, rows))
     machines.assert_same_bits(machine.get(out[-2:]), reference.reduce_rows(q, rows))
 
 
@@ -53,7 +53,7 @@ def test_reduce_rows_into_a_large_array(machine):
 @pytest.mark.parametrize("columns", [7168, 7169])
 def test_quantize(machine, columns):
     x = normal(3, columns).astype(BF16)
-    results = quantize_blockwise(zeros_then(machine, 2**32 // columns + 100, x))
+    results = kernels.quantize_blockwise(zeros_then(machine, 2**32 // columns + 100, x))
     for actual, expected in zip(results, reference.quantize(x, 128, machine.fp8), strict=True):
         machines.assert_same_bits(machine.get(actual[-3:]), expected)
 
@@ -65,8 +65,8 @@ def test_swizzle(machine, columns):
     tail = np.random.default_rng(0).integers(1, 256, (200, columns), np.uint8)
     scales = zeros_then(machine, rows, tail)
     offsets = machine.put(np.array([0, rows - 200, rows]))
-    tiled, starts = swizzle_scales(scales, offsets)
+    tiled, starts = kernels.swizzle_scales(scales, offsets)
     _, first, end = machine.get(starts)
     expected, _ = reference.swizzle(tail, [0, 200])
     np.testing.assert_array_equal(machine.get(tiled[first:end]), expected)
-    assert unswizzle_scales(tiled, offsets, scales.shape).equal(scales)
+    assert kernels.unswizzle_scales(tiled, offsets, scales.shape).equal(scales)

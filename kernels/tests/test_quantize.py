@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 import polykern
+import polykern_kernels as kernels
 import reference
 from building import GPU_TARGETS
 from machines import assert_same_bits
-from polykern_kernels import quantize_blockwise
 
 FAMILIES = ["quantize"]
 BF16 = ml_dtypes.bfloat16
@@ -23,7 +23,7 @@ def run(machine, x, block=128, *, variant, shifts=(0, 0)):
     q = machine.output(x.shape, machine.fp8, shifts[1])
     scales = machine.output((*x.shape[:-1], -(-x.shape[-1] // block)), np.float32)
     with polykern.trace() as launches:
-        quantize_blockwise(machine.put(x, shifts[0]), block, out=(q, scales))
+        kernels.quantize_blockwise(machine.put(x, shifts[0]), block, out=(q, scales))
     assert [launch.variant for launch in launches] == [variant]
     return machine.get(q), machine.get(scales)
 
@@ -84,14 +84,14 @@ def test_nan_stays_in_its_element_and_infinity_in_its_block(machine):
 
 def test_returns_arrays_of_the_callers_kind(machine):
     x = sample((4, 300))
-    results = quantize_blockwise(machine.put(x), 256)
+    results = kernels.quantize_blockwise(machine.put(x), 256)
     for actual, expected in zip(results, reference.quantize(x, 256, machine.fp8), strict=True):
         assert_same_bits(machine.get(actual), expected)
 
 
 @pytest.mark.parametrize(("shape", "scales_shape"), [((0, 300), (0, 3)), ((4, 0), (4, 0))])
 def test_empty_input(machine, shape, scales_shape):
-    q, scales = quantize_blockwise(machine.put(np.empty(shape, np.float32)))
+    q, scales = kernels.quantize_blockwise(machine.put(np.empty(shape, np.float32)))
     assert (tuple(q.shape), tuple(scales.shape)) == (shape, scales_shape)
 
 
@@ -100,14 +100,20 @@ def test_refuses_bad_arguments(machine):
     q, scales = machine.output((4, 256), machine.fp8), machine.output((4, 2), np.float32)
     wrong_fp8 = machine.output((4, 256), ml_dtypes.float8_e5m2)
     cases = {
-        "128 or 256, got 64": lambda: quantize_blockwise(x, 64),
-        "int32": lambda: quantize_blockwise(machine.put(np.ones(8, np.int32))),
-        "at least one axis": lambda: quantize_blockwise(machine.put(np.ones((), np.float32))),
-        r"scales to have the shape \(4, 1\)": lambda: quantize_blockwise(x, 256, out=(q, scales)),
-        r"q to have the shape \(4, 256\)": lambda: quantize_blockwise(x, out=(q[:3], scales)),
-        "float8_e5m2": lambda: quantize_blockwise(x, out=(wrong_fp8, scales)),
-        "shares memory": lambda: quantize_blockwise(x, out=(q, x[0, :8].reshape(4, 2))),
-        "multiple of 8": lambda: quantize_blockwise(x[0, :9], variant="vec8"),
+        "128 or 256, got 64": lambda: kernels.quantize_blockwise(x, 64),
+        "int32": lambda: kernels.quantize_blockwise(machine.put(np.ones(8, np.int32))),
+        "at least one axis": lambda: kernels.quantize_blockwise(
+            machine.put(np.ones((), np.float32))
+        ),
+        r"scales to have the shape \(4, 1\)": lambda: kernels.quantize_blockwise(
+            x, 256, out=(q, scales)
+        ),
+        r"q to have the shape \(4, 256\)": lambda: kernels.quantize_blockwise(
+            x, out=(q[:3], scales)
+        ),
+        "float8_e5m2": lambda: kernels.quantize_blockwise(x, out=(wrong_fp8, scales)),
+        "shares memory": lambda: kernels.quantize_blockwise(x, out=(q, x[0, :8].reshape(4, 2))),
+        "multiple of 8": lambda: kernels.quantize_blockwise(x[0, :9], variant="vec8"),
     }
     for message, call in cases.items():
         with polykern.trace() as launches, pytest.raises(polykern.ArgumentError, match=message):
@@ -117,10 +123,10 @@ def test_refuses_bad_arguments(machine):
 
 @pytest.mark.parametrize("target", GPU_TARGETS)
 def test_machine_code(listings, target):
-    kernels = listings("quantize", target)
-    wide = [kernel for kernel in kernels if ", true, " in kernel.name]
-    assert (len(kernels), len(wide)) == (12, 6)
-    for kernel in kernels:
+    code = listings("quantize", target)
+    wide = [kernel for kernel in code if ", true, " in kernel.name]
+    assert (len(code), len(wide)) == (12, 6)
+    for kernel in code:
         assert kernel.local_bytes == 0
         assert kernel.count(r"F2FP\.SATFINITE\.E4M3.*|v_cvt_pk_fp8_f32.*") >= 4
     for kernel in wide:

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import polykern
+import polykern_kernels as kernels
 import reference
 from building import GPU_TARGETS
 from machines import assert_same_bits
-from polykern_kernels import reduce_rows
 
 FAMILIES = ["reduce"]
 BF16 = ml_dtypes.bfloat16
@@ -33,7 +33,7 @@ def check(machine, arguments, variant, block=128, shifted=None, force=None):
     placed = {name: machine.put(array, name == shifted) for name, array in arguments.items()}
     out = machine.output(expected.shape, BF16, shifted == "out")
     with polykern.trace() as launches:
-        assert reduce_rows(**placed, out=out, variant=force) is out
+        assert kernels.reduce_rows(**placed, out=out, variant=force) is out
     assert [launch.variant for launch in launches] == [variant]
     assert_same_bits(machine.get(out), expected)
 
@@ -95,14 +95,17 @@ def test_rows_out_of_range_add_nothing(machine, dtype, slots, variant):
 
 def test_returns_an_array_of_the_callers_kind(machine):
     arguments = sample(machine.fp8, 3, 9, 512)
-    out = reduce_rows(*map(machine.put, arguments.values()))
+    out = kernels.reduce_rows(*map(machine.put, arguments.values()))
     assert_same_bits(machine.get(out), reference.reduce_rows(**arguments))
 
 
 def test_empty_input(machine):
     for tokens, columns in [(0, 256), (3, 0)]:
         arguments = sample(machine.fp8, tokens, 8, columns)
-        assert tuple(reduce_rows(*map(machine.put, arguments.values())).shape) == (tokens, columns)
+        assert tuple(kernels.reduce_rows(*map(machine.put, arguments.values())).shape) == (
+            tokens,
+            columns,
+        )
     arguments = sample(machine.fp8, 3, 8, 256)
     arguments |= {"q": arguments["q"][:0], "scales": arguments["scales"][:0]}
     check(machine, arguments, "vec8_top8_block128")
@@ -114,15 +117,21 @@ def test_refuses_bad_arguments(machine):
     fp8 = {ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e4m3fnuz} - {machine.fp8.type}
     foreign = machine.put(np.zeros((40, 512), fp8.pop()))
     cases = {
-        "expected scales, as q is float8": lambda: reduce_rows(q, rows),
-        "expected no scales": lambda: reduce_rows(plain, rows, scales),
-        r"\(40, 4\) for blocks of 128 or \(40, 2\)": lambda: reduce_rows(q, rows, scales[:39]),
-        r"weights to have the shape \(4, 6\)": lambda: reduce_rows(q, rows, scales, weights[:3]),
-        r"out to have the shape \(4, 512\)": lambda: reduce_rows(q, rows, scales, out=plain),
-        "out shares memory": lambda: reduce_rows(plain, rows, out=plain[:4]),
-        "float8_e4m3fnuz": lambda: reduce_rows(foreign, rows, scales),
-        "float32": lambda: reduce_rows(q, weights, scales),
-        "8 slots": lambda: reduce_rows(q, rows, scales, variant="vec8_top8_block128"),
+        "expected scales, as q is float8": lambda: kernels.reduce_rows(q, rows),
+        "expected no scales": lambda: kernels.reduce_rows(plain, rows, scales),
+        r"\(40, 4\) for blocks of 128 or \(40, 2\)": lambda: kernels.reduce_rows(
+            q, rows, scales[:39]
+        ),
+        r"weights to have the shape \(4, 6\)": lambda: kernels.reduce_rows(
+            q, rows, scales, weights[:3]
+        ),
+        r"out to have the shape \(4, 512\)": lambda: kernels.reduce_rows(
+            q, rows, scales, out=plain
+        ),
+        "out shares memory": lambda: kernels.reduce_rows(plain, rows, out=plain[:4]),
+        "float8_e4m3fnuz": lambda: kernels.reduce_rows(foreign, rows, scales),
+        "float32": lambda: kernels.reduce_rows(q, weights, scales),
+        "8 slots": lambda: kernels.reduce_rows(q, rows, scales, variant="vec8_top8_block128"),
     }
     for message, call in cases.items():
         with polykern.trace() as launches, pytest.raises(polykern.ArgumentError, match=message):
@@ -132,10 +141,10 @@ def test_refuses_bad_arguments(machine):
 
 @pytest.mark.parametrize("target", GPU_TARGETS)
 def test_machine_code(listings, target):
-    kernels = listings("reduce", target)
-    wide = [kernel for kernel in kernels if ", true, " in kernel.name]
-    assert len(wide) == len(kernels) - 2
-    for kernel in kernels:
+    code = listings("reduce", target)
+    wide = [kernel for kernel in code if ", true, " in kernel.name]
+    assert len(wide) == len(code) - 2
+    for kernel in code:
         assert kernel.local_bytes == 0
         if "E4M3" in kernel.name:
             assert kernel.count(r"F2FP\.F16\.E4M3.*|v_cvt_pk_f32_fp8.*") >= 4

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 import polykern
+import polykern_kernels as kernels
 import reference
 from building import GPU_TARGETS
 from machines import POISON
-from polykern_kernels import swizzle_scales, swizzled_shape, unswizzle_scales
 
 FAMILIES = ["swizzle"]
 
@@ -23,13 +23,15 @@ def offsets_of(sizes, dtype=np.int32):
 def check(machine, scales, offsets, variant, shifts=(0, 0)):
     """Both directions, each against the reference."""
     expected, starts = reference.swizzle(scales, offsets)
-    tiled = machine.output(swizzled_shape(*scales.shape, len(offsets) - 1), np.uint8, shifts[1])
+    tiled = machine.output(
+        kernels.swizzled_shape(*scales.shape, len(offsets) - 1), np.uint8, shifts[1]
+    )
     tiled_offsets = machine.output(offsets.shape, np.int32)
     back = machine.output(scales.shape, np.uint8, shifts[0])
     offsets = machine.put(offsets)
     with polykern.trace() as launches:
-        swizzle_scales(machine.put(scales, shifts[0]), offsets, out=(tiled, tiled_offsets))
-        unswizzle_scales(machine.put(expected, shifts[1]), offsets, out=back)
+        kernels.swizzle_scales(machine.put(scales, shifts[0]), offsets, out=(tiled, tiled_offsets))
+        kernels.unswizzle_scales(machine.put(expected, shifts[1]), offsets, out=back)
     assert [launch.variant for launch in launches] == [variant, variant]
 
     np.testing.assert_array_equal(machine.get(tiled_offsets), starts)
@@ -40,7 +42,9 @@ def check(machine, scales, offsets, variant, shifts=(0, 0)):
 
 def test_positions_of_a_worked_example(machine):
     scales = sample(164, 5)
-    tiled, starts = swizzle_scales(machine.put(scales), machine.put(offsets_of([34, 0, 130])))
+    tiled, starts = kernels.swizzle_scales(
+        machine.put(scales), machine.put(offsets_of([34, 0, 130]))
+    )
     assert machine.get(starts).tolist() == [0, 128, 128, 384]
     positions = {(0, 3): 3, (0, 4): 512, (1, 0): 16, (32, 0): 4, (33, 4): 532, (34, 0): 1024}
     positions |= {(161, 3): 1535, (162, 0): 2048, (163, 4): 2576}
@@ -104,13 +108,13 @@ def test_offsets_are_clamped_and_never_fall(machine, columns, offsets, meant):
     scales = sample(400, columns)
     fits = all(-(2**31) <= offset < 2**31 for offset in offsets)
     offsets = machine.put(np.array(offsets, np.int32 if fits else np.int64))
-    tiled, starts = swizzle_scales(machine.put(scales), offsets)
+    tiled, starts = kernels.swizzle_scales(machine.put(scales), offsets)
     expected, expected_starts = reference.swizzle(scales, meant)
     np.testing.assert_array_equal(machine.get(starts), expected_starts)
     np.testing.assert_array_equal(machine.get(tiled)[: len(expected)], expected)
     assert not machine.get(tiled)[len(expected) :].any()
 
-    back = unswizzle_scales(tiled, offsets, out=machine.output(scales.shape, np.uint8))
+    back = kernels.unswizzle_scales(tiled, offsets, out=machine.output(scales.shape, np.uint8))
     scales[: meant[0]] = scales[meant[-1] :] = 0
     np.testing.assert_array_equal(machine.get(back), scales)
 
@@ -120,11 +124,11 @@ def test_tiles_that_do_not_fit_are_left_out(machine, columns):
     scales, offsets = sample(30, columns), offsets_of([10, 10, 10])
     expected = reference.swizzle(scales, offsets)[0][:256].ravel()
     tiled, starts = machine.output((len(expected) + 7,), np.uint8), machine.output((4,), np.int32)
-    swizzle_scales(machine.put(scales), machine.put(offsets), out=(tiled, starts))
+    kernels.swizzle_scales(machine.put(scales), machine.put(offsets), out=(tiled, starts))
     np.testing.assert_array_equal(machine.get(tiled), [*expected, *[POISON] * 7])
     assert machine.get(starts)[-1] == 384
 
-    back = unswizzle_scales(machine.put(expected), machine.put(offsets), scales.shape)
+    back = kernels.unswizzle_scales(machine.put(expected), machine.put(offsets), scales.shape)
     scales[20:] = 0
     np.testing.assert_array_equal(machine.get(back), scales)
 
@@ -132,9 +136,9 @@ def test_tiles_that_do_not_fit_are_left_out(machine, columns):
 @pytest.mark.parametrize("dtype", [ml_dtypes.float8_e8m0fnu, ml_dtypes.float8_e4m3fn, np.int8])
 def test_keeps_the_dtype(machine, dtype):
     scales, offsets = sample(40, 6), machine.put(offsets_of([25, 15]))
-    tiled, _ = swizzle_scales(machine.put(scales.view(dtype)), offsets)
-    assert tuple(tiled.shape) == swizzled_shape(40, 6, 2) == (256, 8)
-    back = machine.get(unswizzle_scales(tiled, offsets, scales.shape))
+    tiled, _ = kernels.swizzle_scales(machine.put(scales.view(dtype)), offsets)
+    assert tuple(tiled.shape) == kernels.swizzled_shape(40, 6, 2) == (256, 8)
+    back = machine.get(kernels.unswizzle_scales(tiled, offsets, scales.shape))
     assert back.dtype == dtype
     np.testing.assert_array_equal(back.view(np.uint8), scales)
 
@@ -142,9 +146,12 @@ def test_keeps_the_dtype(machine, dtype):
 @pytest.mark.parametrize(("sizes", "columns"), [([0, 0], 16), ([0], 5), ([], 4), ([3, 200], 0)])
 def test_empty_input(machine, sizes, columns):
     scales, offsets = sample(sum(sizes), columns), offsets_of(sizes)
-    tiled, starts = swizzle_scales(machine.put(scales), machine.put(offsets))
+    tiled, starts = kernels.swizzle_scales(machine.put(scales), machine.put(offsets))
     np.testing.assert_array_equal(machine.get(starts), reference.swizzle(scales, offsets)[1])
-    assert tuple(unswizzle_scales(tiled, machine.put(offsets), scales.shape).shape) == scales.shape
+    assert (
+        tuple(kernels.unswizzle_scales(tiled, machine.put(offsets), scales.shape).shape)
+        == scales.shape
+    )
 
 
 def test_refuses_bad_arguments(machine):
@@ -152,16 +159,24 @@ def test_refuses_bad_arguments(machine):
     tiled, starts = machine.output((256, 8), np.uint8), machine.output((2,), np.int32)
     signed = machine.output((256, 8), np.int8)
     cases = {
-        "at least 256 rows": lambda: swizzle_scales(scales, offsets, out=(tiled[:128], starts)),
-        "to have 8 columns": lambda: unswizzle_scales(tiled.reshape(512, 4), offsets, (200, 6)),
-        "one dtype": lambda: swizzle_scales(scales, offsets, out=(signed, starts)),
-        r"the shape \(2\)": lambda: swizzle_scales(scales, offsets, out=(tiled, starts[:1])),
-        "shares memory": lambda: swizzle_scales(scales, offsets, out=(tiled, offsets)),
-        "got none": lambda: swizzle_scales(scales, offsets[:0]),
-        "float32": lambda: swizzle_scales(machine.put(np.ones((4, 4), np.float32)), offsets),
-        "negative": lambda: unswizzle_scales(tiled, offsets, (-1, 6)),
-        r"at most 2\^30": lambda: unswizzle_scales(tiled, offsets, (2**40, 6)),
-        "multiple of 16": lambda: swizzle_scales(scales, offsets, variant="vec16"),
+        "at least 256 rows": lambda: kernels.swizzle_scales(
+            scales, offsets, out=(tiled[:128], starts)
+        ),
+        "to have 8 columns": lambda: kernels.unswizzle_scales(
+            tiled.reshape(512, 4), offsets, (200, 6)
+        ),
+        "one dtype": lambda: kernels.swizzle_scales(scales, offsets, out=(signed, starts)),
+        r"the shape \(2\)": lambda: kernels.swizzle_scales(
+            scales, offsets, out=(tiled, starts[:1])
+        ),
+        "shares memory": lambda: kernels.swizzle_scales(scales, offsets, out=(tiled, offsets)),
+        "got none": lambda: kernels.swizzle_scales(scales, offsets[:0]),
+        "float32": lambda: kernels.swizzle_scales(
+            machine.put(np.ones((4, 4), np.float32)), offsets
+        ),
+        "negative": lambda: kernels.unswizzle_scales(tiled, offsets, (-1, 6)),
+        r"at most 2\^30": lambda: kernels.unswizzle_scales(tiled, offsets, (2**40, 6)),
+        "multiple of 16": lambda: kernels.swizzle_scales(scales, offsets, variant="vec16"),
     }
     for message, call in cases.items():
         with polykern.trace() as launches, pytest.raises(polykern.ArgumentError, match=message):
@@ -171,9 +186,9 @@ def test_refuses_bad_arguments(machine):
 
 @pytest.mark.parametrize("target", GPU_TARGETS)
 def test_machine_code(listings, target):
-    kernels = listings("swizzle", target)
-    assert len(kernels) == 6
-    for kernel in kernels:
+    code = listings("swizzle", target)
+    assert len(code) == 6
+    for kernel in code:
         assert kernel.local_bytes == 0
         if "vec16_kernel" in kernel.name:
             assert min(kernel.load_bytes | kernel.store_bytes) >= 4

@@ -35,10 +35,10 @@ void quantize_blockwise_into(Unquantized x, Out<fp8_e4m3> q, Out<float> scales, 
 PK_EXPORT(quantize_blockwise_into, "x", "q", "scales", "block=128",
           doc("quantize_blockwise, into arrays that the caller provides."));
 
-std::tuple<New<>, New<>> quantize_blockwise(Unquantized x, int block) {
-  const New<> scales = empty(dtype_of<float>, scales_shape(x, block));
-  const New<> q = empty(dtype_of<fp8_e4m3>, x.shape());
-  quantize_blockwise_into(x, q.as<fp8_e4m3>(), scales.as<float>(), block);
+std::tuple<New<fp8_e4m3>, New<float>> quantize_blockwise(Unquantized x, int block) {
+  const auto scales = empty(dtype_of<float>, scales_shape(x, block)).as<float>();
+  const auto q = empty(dtype_of<fp8_e4m3>, x.shape()).as<fp8_e4m3>();
+  quantize_blockwise_into(x, q, scales, block);
   return {q, scales};
 }
 PK_EXPORT(quantize_blockwise, "x", "block=128",
