@@ -9,6 +9,7 @@ import pytest
 import polykern
 import samples
 import support
+from polykern import toolchain
 from polykern.build import code
 from polykern.build.code import generate
 from polykern.build.code.foreign import read
@@ -123,6 +124,17 @@ def test_mistakes_are_named(tmp_path):
     assert "cut.cubin: truncated" in refusal({"sm_90": [tmp_path / "cut.cubin"]})
     host = Path(shutil.copy(samples.cuda_object(), tmp_path / "host.cubin"))
     assert "is not one cubin, hsaco or PTX file" in refusal({"sm_90": [host]})
+
+
+def test_a_cubin_with_line_information_gives_its_parameters_kinds(tmp_path):
+    def kinds(*options):
+        nvcc, cubin = toolchain.find_cuda(["sm_80"]).nvcc, tmp_path / "k.cubin"
+        options += ("-ccbin", toolchain.find_host(["sm_80"]).cxx, "-arch=sm_80", "-cubin")
+        support.run(nvcc, *options, support.KERNELS / "objects/tiles.ptx", "-o", cubin)
+        return [param.kind for param in read(cubin).kernels[0].kernel.params[:3]]
+
+    assert kinds() == ["any"] * 3
+    assert kinds("-Xptxas=-lineinfo") == ["float", "integer", "pointer"]
 
 
 TRITON = {"name": "k", "num_warps": 4, "shared": 64}

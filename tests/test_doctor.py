@@ -1,10 +1,15 @@
 """`polykern doctor` on an environment of made-up packages."""
 
+import re
+import sys
+
 import pytest
 
 import samples
+import support
 from polykern.reports import doctor
 from samples import command, report
+from standins import machine
 
 
 def install(site, name, files):
@@ -87,6 +92,17 @@ def test_a_driver_older_than_the_code(site):
     assert "compute_90 code needs a driver for CUDA 1" in found.message
     assert "this one is for CUDA 11.4" in found.message
     assert verdict(site, "flash", "sm_120", driver=99000).status == "ptx"
+
+
+def test_the_gpus_present_and_their_driver(site):
+    env = machine.environment(cuda="sm_86", hip="gfx1100", cuda_version="11.4", hip_version="6.4")
+    with pytest.raises(support.Failed, match="ended with 1") as failure:
+        support.run(sys.executable, "-m", "polykern", "doctor", "--site", site, env=env)
+    out = str(failure.value)
+    assert re.search(r"cuda +11\.4\n +hip +6\.4\n", out)
+    assert re.search(r"cuda:0 +sm_86 .*\n +hip:0 +gfx1100", out)
+    assert "sm_86: no; its sm_80 code needs a driver for CUDA 1" in out
+    assert "gfx1100: yes, with gfx1100" in out
 
 
 def test_text_and_status(site, monkeypatch):

@@ -13,7 +13,7 @@ from polykern.errors import Error
 from polykern.reports import doctor
 from polykern.reports.contents import natural
 from polykern.reports.coverage import parse_devices, vendor
-from polykern.reports.terminal import complain, cuda_version, say, table
+from polykern.reports.terminal import complain, say, table
 
 # They change which devices a process sees, or which code it can use on them.
 _VARIABLES = (
@@ -96,7 +96,11 @@ def _fields(source: object, *names: str) -> dict[str, Any]:
 
 def _show_machine(report: dict[str, Any], toolchain_lines: list[str]) -> None:
     say("Drivers")
-    table([(d["platform"], d["problem"] or _version(d)) for d in report["drivers"]])
+    rows: list[tuple[str, ...]] = [
+        (driver["platform"], "; ".join(filter(None, (driver["version"], driver["problem"]))))
+        for driver in report["drivers"]
+    ]
+    table(rows)
     say("Devices")
     rows = [(f"{d['platform']}:{d['index']}", d["target"], d["name"]) for d in report["devices"]]
     table(rows)
@@ -105,13 +109,6 @@ def _show_machine(report: dict[str, Any], toolchain_lines: list[str]) -> None:
     table([[f"{name}={value}"] for name, value in report["environment"].items()])
     say("Toolchains (only building needs them)")
     table([[line] for line in "\n".join(toolchain_lines).splitlines()])
-
-
-def _version(driver: dict[str, Any]) -> str:
-    version = driver["version"]
-    if driver["platform"] == "cuda":
-        return cuda_version(version)
-    return f"HIP {version // 10_000_000}.{version // 100_000 % 100}"
 
 
 def _show_packages(packages: list[doctor.Package]) -> None:
