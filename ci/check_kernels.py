@@ -22,7 +22,9 @@ def main() -> None:
     assert Path(kernels.__file__).is_relative_to(sys.prefix), f"{kernels} is not the wheel's"
     gpus = [f"{gpu.platform}:{gpu.index}" for gpu in polykern.devices()]
     assert gpus or "--gpu" not in sys.argv, "there is no GPU"
-    for device in ["cpu", *gpus]:
+    # A build for some targets only may have no cpu code.
+    has_cpu = polykern.load_package(kernels.__name__).target_for("cpu")
+    for device in ["cpu", *gpus] if has_cpu else gpus:
         check(device)
         print(f"polykern-kernels works on {device}, on Python {sys.version.split()[0]}")
 

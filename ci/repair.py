@@ -1,4 +1,4 @@
-"""Tag polykern's own wheel as manylinux, if it is one: python ci/repair.py WHEEL FOLDER"""
+"""Tag a wheel as manylinux, if it is one: python ci/repair.py WHEEL FOLDER"""
 
 import os
 import subprocess
