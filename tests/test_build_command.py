@@ -76,6 +76,22 @@ def test_line_and_debug_info_reach_the_device_code(tmp_path, switch, is_full):
         assert (b"named_local" in image) == is_full
 
 
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+def test_a_cached_compile_still_depends_on_device_only_headers(tmp_path, monkeypatch):
+    monkeypatch.setenv("CMAKE_HIP_COMPILER_LAUNCHER", "ccache")
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "cache"))
+    (header := tmp_path / "device.h").write_text("")
+    (source := tmp_path / "k.cu").write_text(
+        '#if __HIP_DEVICE_COMPILE__\n#include "device.h"\n#endif'
+    )
+    assert build(tmp_path / "first", source, "-t", "gfx942") == 0
+    support.run("ccache", "--zero-stats")
+    assert build(tmp_path / "second", source, "-t", "gfx942") == 0
+    assert "cache_miss\t0" in support.run("ccache", "--print-stats").splitlines()
+    header.write_text("#error it was read again")
+    assert build(tmp_path / "second", source, "-t", "gfx942") == 1
+
+
 def test_defines_options_and_folders_stay_as_typed(tmp_path):
     text = '"a;b, #c $<1:d> $(e) \\\\ é"'
     (include := tmp_path / "my headers").mkdir()
@@ -108,6 +124,7 @@ def test_defines_options_and_folders_stay_as_typed(tmp_path):
         (["a.cu", "-t", "cpu", "-D", "1x"], 1, "such as NAME or NAME=VALUE, not '1x'"),
         (["a.cu", "-t", "cpu", "-X", "cudaa=-O2"], 2, "FOR takes cuda, hip, gpu, cpu or a target"),
         (["a.cu", "-t", "cpu", "-l", "cublass"], 1, "did you mean 'cublas'"),
+        (["a.cu", "-t", "cpu", "-X", "cuda=-std=c++17"], 1, "under CXX17_SOURCES"),
         (["a.f90", "-t", "cpu"], 1, "a.f90 is no .cu"),
         (["a.cu", "-t", "compute_90", "--relocatable"], 1, "compute_90 is PTX"),
     ],

@@ -84,4 +84,4 @@ def test_with_fetchcontent(folder):
     binary = build(folder / "application", folder / "build", *options)
     assert run(binary / "application") == "32 64 cpu gfx942"
     run(CMAKE, "--install", binary, "--prefix", folder / "prefix")
-    assert [path.name for path in (folder / "prefix").iterdir()] == ["lib"]
+    assert sorted(path.name for path in (folder / "prefix").iterdir()) == ["include", "lib"]

@@ -14,7 +14,9 @@ DTYPES = [np.float16, ml_dtypes.bfloat16]
 
 @pytest.fixture(scope="module")
 def path():
-    return support.build_library("names", ["torch_names.cu"], "cpu sm_90 gfx942", torch_names=True)
+    older = [support.KERNELS / "cxx17.cu"]
+    switches = {"torch_names": True, "hipify": True, "cxx17_sources": older}
+    return support.build_library("names", ["torch_names.cu"], "cpu sm_90 gfx942", **switches)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

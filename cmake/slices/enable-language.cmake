@@ -5,7 +5,9 @@ set(CMAKE_${language}_COMPILER "${pk_${pk_platform}_compiler}")
 set(CMAKE_${language}_ABI_COMPILED ON)
 
 if(language STREQUAL "CUDA")
-  set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
+  if(NOT CMAKE_CUDA_COMPILER_LOADED)
+    set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
+  endif()
 else()
   # CMake insists on ROCm's hip-lang package, which only says how to link that runtime.
   set(CMAKE_HIP_PLATFORM amd)
@@ -18,6 +20,10 @@ endif()
 enable_language(${language})
 # That call brings back the compiler of the first configuration, which the plan may have replaced.
 set(CMAKE_${language}_COMPILER "${pk_${pk_platform}_compiler}")
+if(language STREQUAL "CUDA" AND NOT CMAKE_CUDA_HOST_COMPILER AND NOT CMAKE_CUDA_FLAGS MATCHES ccbin)
+  # The author enabled CUDA first. nvcc's own choice need not be the compiler that links.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-ccbin=${CMAKE_CXX_COMPILER}>")
+endif()
 # From now on CMake checks features such as cuda_std_17 in every directory, against this list.
 set(CMAKE_${language}_COMPILE_FEATURES "${CMAKE_${language}_COMPILE_FEATURES}" CACHE INTERNAL "")
 

@@ -77,9 +77,9 @@ class Compilers:
     def kernel_options(self, target: Target, switches: set[str]) -> list[str]:
         """Options for one target's .cu and .hip sources."""
         if target.platform == "cuda":
-            always = ["-std=c++20", _gencode(target), "--expt-relaxed-constexpr"]
+            always = [_gencode(target), "--expt-relaxed-constexpr"]
         elif target.platform == "hip":
-            always = ["-std=c++20", *self.hip.flags, *self.hip.target_flags(target)]
+            always = [*self.hip.flags, *self.hip.target_flags(target)]
         else:
             # GPU code puns types freely, and `extern __shared__` has no initialiser to call.
             always = ["-fno-strict-aliasing", "-Wno-unknown-pragmas"]
@@ -87,8 +87,10 @@ class Compilers:
         return always + _switched(_SWITCHES[target.platform], switches)
 
     def source_options(self, platform: str) -> list[str]:
-        """What keeps a kernel source's @folder@ out of its object. @id@ names the source."""
+        """What each kernel source has of its own: an @id@, a @standard@ and a @folder@ to hide."""
         options = [hide_folder(platform, "@folder@")]
+        if platform != "cpu":
+            options.append("-std=c++@standard@")
         if platform == "hip":
             options.append("-cuid=@id@")
         elif platform == "cuda":

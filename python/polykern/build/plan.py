@@ -78,6 +78,7 @@ def plan(context: Context, request: Request) -> Variables:
         "platforms": platforms,
         "per_target": [int(_is_per_target(context, request))],
         "sources": sources.values(),
+        "cxx17": [sources[name] for group in request.groups for name in group.cxx17_sources],
         "runtime": [ROOT / "runtime"],
         "run": context.run,
         "pool": [_device_jobs(context) if "Ninja" in context.generator else 0],

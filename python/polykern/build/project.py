@@ -34,6 +34,7 @@ def build(
     targets: str | Iterable[str],
     output: StrPath,
     *,
+    cxx17_sources: Iterable[StrPath] = (),
     include_dirs: Iterable[StrPath] = (),
     defines: Iterable[str] = (),
     options: Sequence[tuple[str, str]] = (),
@@ -54,9 +55,9 @@ def build(
     Each of `options` is a selector, such as "cuda", and a compiler option for its targets.
     """
     names = parse_targets(targets)
-    files = [_source(source) for source in sources]
+    files, older = list(map(_source, sources)), list(map(_source, cxx17_sources))
     output = Path(output).absolute()
-    if output.is_dir() or output.resolve() in (file.resolve() for file in files):
+    if output.is_dir() or output.resolve() in (file.resolve() for file in files + older):
         raise BuildError(f"the output must be a library's file name, such as libNAME.so: {output}")
     name = re.sub(r"[^\w-]", "_", output.stem.removeprefix("lib"), flags=re.A).lstrip("-") or "lib"
     switches = {
@@ -69,6 +70,7 @@ def build(
     }
     arguments = [switch for switch, is_on in switches.items() if is_on]
     arguments += ["TARGETS", *names, "SOURCES", *map(str, files)]
+    arguments += ["CXX17_SOURCES", *map(str, older)]
     arguments += ["VENDOR_LIBRARIES", *(find_library(item).name for item in vendor_libraries)]
     for selector, option in options:
         arguments += ["FOR", selector, "OPTIONS", _option(option)]

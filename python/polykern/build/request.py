@@ -10,7 +10,7 @@ from polykern.errors import BuildError, TargetError
 from polykern.targets import Target, known_targets, lookup
 
 _SWITCHES = ("PER_TARGET", "RELOCATABLE", "DEVICE_DEBUG", "LINE_INFO", "HIPIFY", "TORCH_NAMES")
-_GROUP_LISTS = ("SOURCES", "OPTIONS", "DEFINES")
+_GROUP_LISTS = ("SOURCES", "CXX17_SOURCES", "OPTIONS", "DEFINES")
 _LISTS = (*_GROUP_LISTS, "FOR", "TARGETS", "TARGETS_FILE", "VENDOR_LIBRARIES")
 
 
@@ -20,6 +20,7 @@ class Group:
 
     selectors: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
+    cxx17_sources: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)
     defines: list[str] = field(default_factory=list)
 
@@ -72,6 +73,12 @@ def parse_request(name: str, *words: str) -> Request:
         if not group.selectors:
             raise BuildError("FOR needs a selector, such as cuda, hip, gfx9 or sm_90a")
         group.selectors = [_checked(selector) for selector in group.selectors]
+        group.sources += group.cxx17_sources
+        if any(re.search(r"(^|\s|:)--?std[= ](?!c\+\+20)", option) for option in group.options):
+            raise BuildError(
+                "OPTIONS cannot set the C++ standard, since ops need C++20; list older sources "
+                "under CXX17_SOURCES, or after --cxx17"
+            )
     return request
 
 

@@ -66,6 +66,7 @@ LIBRARIES = (
     ),
     _cuda("cusparse", r"cusparse(?!Lt)[A-Z]", "libcusparse.so.12"),
     _cuda("nccl", r"nccl[A-Z]", "libnccl.so.2"),
+    _cuda("nvtx", r"nvtx[A-Z]", "libnvtx3interop.so.1", header="nvtx3/nvToolsExt.h"),
     HIP_RUNTIME,
     _hip("hipblaslt", r"hipblasLt[A-Z]"),
     _hip("hipblas", r"hipblas[A-Z]"),

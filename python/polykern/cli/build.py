@@ -29,6 +29,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="such as sm_90,gfx942,cpu or native (default: $POLYKERN_TARGETS)",
     )
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="such as libsaxpy.so")
+    add(
+        "--cxx17",
+        dest="cxx17_sources",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="SOURCE",
+        help="one more source, which needs C++17",
+    )
     add("-I", dest="include_dirs", action="append", default=[], metavar="FOLDER", help="headers")
     add("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="a macro")
     add(

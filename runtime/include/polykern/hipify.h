@@ -6,7 +6,10 @@
 #endif
 
 // These use HIP's own warp functions, so they come before those get CUDA's meaning.
+#include <polykern/target.h>
+#if __cplusplus >= 202002L
 #include <polykern/device.h>
+#endif
 #if PK_HIP && defined(__HIP__)
 #include <hip/hip_bf16.h>
 #include <hip/hip_fp16.h>

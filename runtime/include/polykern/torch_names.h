@@ -6,7 +6,6 @@
 #include <polykern/kernel/call.h>
 
 #include <algorithm>
-#include <concepts>
 #include <limits>
 #include <sstream>
 #if !PK_CPU
@@ -27,8 +26,8 @@ using VendorBFloat16 = bfloat16;
 #endif
 
 template <class T, class Number>
-concept VendorFormOf =
-    std::same_as<T, std::conditional_t<std::same_as<Number, half>, VendorHalf, VendorBFloat16>>;
+using IfVendorForm = std::enable_if_t<std::is_same_v<
+    T, std::conditional_t<std::is_same_v<Number, half>, VendorHalf, VendorBFloat16>>>;
 
 /// Unlike polykern's own, it narrows implicitly, and arithmetic on two of them stays narrow.
 template <class Number>
@@ -41,11 +40,11 @@ struct Narrow {
   PK_HOST_DEVICE constexpr Narrow(uint16_t bits, from_bits_t) : x(bits) {}
   PK_HOST_DEVICE constexpr operator float() const { return Number::from_bits(x); }
 
-  template <VendorFormOf<Number> T>
+  template <class T, class = IfVendorForm<T, Number>>
   PK_HOST_DEVICE Narrow(const T& value) {
     __builtin_memcpy(&x, &value, sizeof x);
   }
-  template <VendorFormOf<Number> T>
+  template <class T, class = IfVendorForm<T, Number>>
   PK_HOST_DEVICE operator T() const {
     T value;
     __builtin_memcpy(static_cast<void*>(&value), &x, sizeof x);
@@ -57,15 +56,15 @@ struct Narrow {
   uint16_t x;
 };
 
-#define PK_OPERATOR(op, assign)                                                             \
-  template <class Number>                                                                   \
-  PK_HOST_DEVICE constexpr Narrow<Number> operator op(Narrow<Number> a, Narrow<Number> b) { \
-    return float(a) op float(b);                                                            \
-  }                                                                                         \
-  template <class Number>                                                                   \
-  PK_HOST_DEVICE constexpr Narrow<Number>& operator assign(                                 \
-      Narrow<Number>& a, std::type_identity_t<Narrow<Number>> b) {                          \
-    return a = a op b;                                                                      \
+#define PK_OPERATOR(op, assign)                                                                  \
+  template <class Number>                                                                        \
+  PK_HOST_DEVICE constexpr Narrow<Number> operator op(Narrow<Number> a, Narrow<Number> b) {      \
+    return float(a) op float(b);                                                                 \
+  }                                                                                              \
+  template <class Number>                                                                        \
+  PK_HOST_DEVICE constexpr Narrow<Number>& operator assign(Narrow<Number>& a,                    \
+                                                           std::remove_cv_t<Narrow<Number>> b) { \
+    return a = a op b;                                                                           \
   }
 PK_OPERATOR(+, +=)
 PK_OPERATOR(-, -=)

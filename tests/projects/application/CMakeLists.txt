@@ -11,4 +11,4 @@ else()
 endif()
 
 add_executable(application main.cpp)
-target_link_libraries(application PRIVATE Scale::kernels)
+target_link_libraries(application PRIVATE Scale::kernels Scale::headers)

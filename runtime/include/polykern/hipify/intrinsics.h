@@ -40,9 +40,8 @@ __device__ void __nanosleep(unsigned nanoseconds) {
   if (nanoseconds >= 64) __builtin_amdgcn_s_sleep(1);
 }
 
-template <class Word>
-  requires std::is_integral_v<Word>
-__device__ Word __dp4a(Word a, Word b, std::type_identity_t<Word> sum) {
+template <class Word, class = std::enable_if_t<std::is_integral_v<Word>>>
+__device__ Word __dp4a(Word a, Word b, std::remove_cv_t<Word> sum) {
   using Byte = std::conditional_t<std::is_signed_v<Word>, int8_t, uint8_t>;
   for (int shift = 0; shift < 32; shift += 8) sum += Byte(a >> shift) * Byte(b >> shift);
   return sum;
@@ -67,10 +66,10 @@ __device__ T __ldcg(const T* address) {
   __device__ T name(const T* address) { \
     return *address;                    \
   }
-#define PK_STORE(name)                                              \
-  template <class T>                                                \
-  __device__ void name(T* address, std::type_identity_t<T> value) { \
-    *address = value;                                               \
+#define PK_STORE(name)                                          \
+  template <class T>                                            \
+  __device__ void name(T* address, std::remove_cv_t<T> value) { \
+    *address = value;                                           \
   }
 PK_LOAD(__ldca)
 PK_LOAD(__ldcs)
