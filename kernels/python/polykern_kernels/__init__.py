@@ -2,6 +2,8 @@
 
 TYPE_CHECKING = False  # Importing typing takes longer than importing this package.
 if TYPE_CHECKING:
+    from polykern_kernels.gemm import grouped_gemm as grouped_gemm
+    from polykern_kernels.gemm import grouped_gemm_tile as grouped_gemm_tile
     from polykern_kernels.quantize import quantize_blockwise as quantize_blockwise
     from polykern_kernels.reduce import reduce_rows as reduce_rows
     from polykern_kernels.swizzle import swizzle_scales as swizzle_scales
@@ -10,6 +12,8 @@ if TYPE_CHECKING:
 
 # A family's module is imported on first use, so a build may leave out any of them.
 _FAMILIES = {
+    "grouped_gemm": "gemm",
+    "grouped_gemm_tile": "gemm",
     "quantize_blockwise": "quantize",
     "reduce_rows": "reduce",
     "swizzle_scales": "swizzle",

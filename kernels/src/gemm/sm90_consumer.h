@@ -1,0 +1,109 @@
+// A consumer warpgroup: it multiplies its 64 columns of each tile, and writes them.
+//
+// Of each 16 rows, a lane holds 8 sums. Sum `4 * i + 2 * j + e` is in the row
+// `8 * i + lane % 4 * 2 + e`, and in the column `8 * j + lane / 4` of its warp's 16.
+#pragma once
+
+#include "sm90_math.h"
+
+namespace pk::kernels::gemm {
+
+template <class M>
+class Epilogue {
+  static constexpr bool scaled = M::fp8 && !M::blockwise;
+
+ public:
+  __device__ Epilogue(const Plan& plan, Control& control, int consumer)
+      : plan_(plan), control_(control), consumer_(consumer) {}
+
+  /// Starts to read the tile's scales, which then have the whole product's time to arrive.
+  __device__ void prepare(const Tile& tile) {
+    if constexpr (scaled) {
+      const Problem& p = plan_.problem;
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const int row = min(row_of_scale(2 * thread() + i), tile.rows - 1);
+        const int column = first_column(tile) + thread() / warp_size * 16 + 8 * i + lane() / 4;
+        a_scales_[i] = p.a_scales.at(tile.group, tile.row + row);
+        b_scales_[i] = p.b_scales.at(tile.group, min(column, p.columns - 1));
+      }
+    }
+  }
+
+  /// Turns the sums around in shared memory, a box at a time. TMA stores them in the background.
+  __device__ void write(const Tile& tile, const float* sums) {
+    if constexpr (scaled) {
+      store(control_.row_scales[consumer_] + 2 * thread(), a_scales_);
+      sync_warpgroup(consumer_);
+    }
+    const int line = lane() / 16 * 8 + lane() % 8;
+    const int chunk = (thread() / warp_size * 2 + lane() / 8 % 2) ^ lane() % 8;
+    const int first_row = tile.out_row(plan_.problem);
+    const bool stores = uniform(thread() / warp_size) == 0;
+#pragma unroll
+    for (int row = 0; row < most_rows; row += out_rows) {
+      if (row >= tile.rows) break;
+      const uint32_t box =
+          shared_address(&control_ + 1) + (consumer_ * M::out_boxes + next_box_) * out_box_bytes;
+      next_box_ = next_box_ + 1 == M::out_boxes ? 0 : next_box_ + 1;
+#pragma unroll
+      for (int part = 0; part < out_rows; part += 16) {
+        store_transposed(box + (part + line) * 128 + chunk * 16, results(sums, row + part));
+      }
+      publish_box();
+      // The same barrier tells everyone that the next box is free.
+      if (stores && elect()) wait_for_stores<M::out_boxes - 2>();
+      sync_warpgroup(consumer_);
+      if (stores && elect()) {
+        const int count = min(out_rows, tile.rows - row);
+        store_box(plan_.out, window(first_column(tile), first_row + row, count, out_rows), box);
+      }
+    }
+    sync_warp();
+  }
+
+ private:
+  __device__ static int thread() { return threadIdx.x % warpgroup; }
+  __device__ int first_column(const Tile& tile) const {
+    return tile.column + consumer_ * consumer_columns;
+  }
+
+  __device__ Vec<uint32_t, 4> results(const float* sums, int row) const {
+    Vec<float, 8> values;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) values[i] = sums[row / 2 + i];
+    if constexpr (scaled) {
+      const auto rows = load<4>(control_.row_scales[consumer_] + row + lane() % 4 * 4);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) values[i] *= rows[i / 4 * 2 + i % 2] * b_scales_[i / 2 % 2];
+    }
+    return bit_cast<Vec<uint32_t, 4>>(round_results(plan_.problem, values));
+  }
+
+  const Plan& plan_;
+  Control& control_;
+  const int consumer_;
+  int next_box_ = 0;
+  Vec<float, 2> a_scales_, b_scales_;
+};
+
+template <class M>
+__device__ void consume(const Plan& plan, Control& control, int consumer) {
+  Ring<M> ring(plan, control);
+  Epilogue<M> epilogue(plan, control, consumer);
+  for (;;) {
+    ring.wait_until_full();
+    const Tile& sent = ring.tile();
+    const Tile tile{
+        uniform(sent.group), uniform(sent.row), uniform(sent.rows), uniform(sent.column), 0,
+        uniform(sent.depth)};
+    if (!tile.rows) break;
+    epilogue.prepare(tile);
+    float sums[most_rows / 2] = {};
+    multiply<M>(sums, ring, consumer, tile.rows, steps_of<M>(tile.depth), plan.cluster);
+    epilogue.write(tile, sums);
+  }
+  wait_for_stores<0>();
+}
+
+}  // namespace pk::kernels::gemm

@@ -1,0 +1,91 @@
+// A consumer's loop over the steps of one tile, with wgmma.
+#pragma once
+
+#include "sm90_pipeline.h"
+#include "sm90_wgmma.h"
+
+namespace pk::kernels::gemm {
+
+/// 16-bit types add up inside the tensor cores, one step behind the next.
+template <class M, int Rows>
+__device__ void add_directly(float* sums, Ring<M>& ring, int consumer, int steps, int cluster) {
+  Barrier previous{};
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step, ring.advance()) {
+    ring.wait_until_full();
+    start_step<typename M::Element, Rows, M::b_transposed, M::a_transposed>(
+        sums, descriptor(ring.b(consumer)), descriptor(ring.a()));
+    previous.arrive_in(lane(), step ? cluster : 0);
+    previous = ring.empty();
+  }
+  finish_steps<Rows>(sums);
+  previous.arrive_in(lane(), cluster);
+}
+
+/// Adds one step of `Rows` rows, from `First` on. The `Last` part of a step frees its stage.
+template <class M, int First, int Rows, bool Last>
+__device__ void fold(float* sums, const Ring<M>& ring, int consumer, int cluster) {
+  // Only some scales fit in registers while the product runs. The rest follow as those are used.
+  constexpr int count = Rows / 16, ahead = count < 4 ? count : 4;
+  Vec<float, 4> scales[count];
+  const float* own_scales = ring.scales() + threadIdx.x % 4 * 4;
+  const auto read = [&](int i) {
+    if constexpr (M::blockwise) scales[i] = load<4>(own_scales + First + 16 * i);
+  };
+#pragma unroll
+  for (int i = 0; i < ahead; ++i) read(i);
+  float part[Rows / 2];
+  whole_step<typename M::Element, Rows>(part, descriptor(ring.b(consumer)),
+                                        descriptor(ring.a()) + First * step_bytes / 16);
+  if (Last && !M::blockwise) ring.empty().arrive_in(lane(), cluster);
+#pragma unroll
+  for (int i = 0; i < count; ++i) {
+#pragma unroll
+    for (int j = 0; j < 8; ++j) {
+      const float term = part[8 * i + j];
+      sums[First / 2 + 8 * i + j] += M::blockwise ? term * scales[i][j / 4 * 2 + j % 2] : term;
+    }
+    if (i + ahead < count) read(i + ahead);
+  }
+  if (Last && M::blockwise) {
+    sync_warp();
+    ring.empty().arrive_in(lane(), cluster);
+  }
+}
+
+/// The tensor cores add FP8 products with about 14 bits, so each step is folded into floats. One
+/// consumer folds while the other multiplies. Registers hold a step of at most 128 rows.
+template <class M, int Rows>
+__device__ void add_by_folding(float* sums, Ring<M>& ring, int consumer, int steps, int cluster) {
+  constexpr int first = Rows <= 128 ? Rows : (Rows + 16) / 32 * 16;
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step, ring.advance()) {
+    ring.wait_until_full();
+    fold<M, 0, first, first == Rows>(sums, ring, consumer, cluster);
+    if constexpr (first < Rows) {
+      fold<M, first, Rows - first, true>(sums, ring, consumer, cluster);
+    }
+  }
+}
+
+/// Runs the loop that was compiled for the fewest rows that cover the tile's.
+template <class M, int Low = row_unit, int High = most_rows>
+__device__ void multiply(float* sums, Ring<M>& ring, int consumer, int rows, int steps,
+                         int cluster) {
+  constexpr int middle = (Low + High) / 2 / row_unit * row_unit;
+  if constexpr (Low < High) {
+    if (rows > middle) {
+      multiply<M, middle + row_unit, High>(sums, ring, consumer, rows, steps, cluster);
+    } else {
+      multiply<M, Low, middle>(sums, ring, consumer, rows, steps, cluster);
+    }
+  } else {
+    if constexpr (M::fp8) {
+      add_by_folding<M, Low>(sums, ring, consumer, steps, cluster);
+    } else {
+      add_directly<M, Low>(sums, ring, consumer, steps, cluster);
+    }
+  }
+}
+
+}  // namespace pk::kernels::gemm

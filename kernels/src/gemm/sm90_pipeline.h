@@ -1,0 +1,105 @@
+// The pipelined kernel's plan, and what its producer and its consumers share.
+//
+// A block's tile is 128 columns wide, 64 for each consumer warpgroup. It multiplies transposed: B
+// is the instruction's left operand, whose height is fixed, and A its right one, whose size is
+// free. So a tile costs what its own rows cost, however few a group has.
+#pragma once
+
+#include "schedule.h"
+#include "sm90_ptx.h"
+
+namespace pk::kernels::gemm {
+
+inline constexpr int warpgroup = 128, consumers = 2;
+inline constexpr int consumer_columns = 64, block_columns = consumers * consumer_columns;
+inline constexpr int most_rows = 256, most_stages = 12;
+inline constexpr int b_box_bytes = consumer_columns * step_bytes;
+/// Results leave in boxes of this many rows.
+inline constexpr int out_rows = 32, out_box_bytes = out_rows * consumer_columns * 2;
+
+/// What a kernel is compiled for.
+template <class T, Layout Form, bool Blockwise = false>
+struct Mode {
+  using Element = T;
+  static constexpr bool fp8 = sizeof(T) == 1, blockwise = Blockwise;
+  static constexpr bool a_transposed = Form == Layout::tn, b_transposed = Form != Layout::nt;
+  static constexpr int depth = step_bytes / sizeof(T);
+  /// The last stage's scales take the place of a box of results.
+  static constexpr int out_boxes = Blockwise ? 3 : 4;
+  static constexpr int scale_bytes = Blockwise ? most_rows * sizeof(float) : 0;
+};
+
+struct Plan {
+  CUtensorMap a, b, out;
+  Problem problem;
+  Tiling tiling;  ///< Of a cluster, whose blocks sit side by side and share A.
+  int cluster;
+  int a_box;  ///< Rows of the result per load of A.
+  int stages, stage_bytes;
+  Reuse b_reuse;
+};
+
+/// A map of a matrix whose boxes can end early, at a row that only the device knows.
+///
+/// Its second and third axes both step by a row. The second is one box long, so starting part of
+/// the way along it cuts the box short: loads then give zeros, and stores do nothing.
+__device__ inline Corner window(int column, int row, int count, int box_rows) {
+  return {column, box_rows - count, row + count};
+}
+
+/// Scales of A are kept in an order that gives a consumer's lane its four of each 16 side by side.
+__device__ inline int row_of_scale(int position) {
+  return position & ~14 | position >> 1 & 6 | position << 2 & 8;
+}
+
+/// The start of shared memory. Boxes of results follow it, and then the stages.
+struct alignas(1024) Control {
+  uint64_t full[most_stages], empty[most_stages];
+  Tile tiles[most_stages];  ///< A tile travels with its first step.
+  alignas(16) float row_scales[consumers][most_rows];
+};
+
+template <class M>
+inline constexpr int stages_start = sizeof(Control) + consumers * M::out_boxes * out_box_bytes;
+
+/// One thread's position in the ring of stages. A stage holds B, then any scales, then A.
+template <class M>
+class Ring {
+ public:
+  __device__ Ring(const Plan& plan, Control& control) : plan_(plan), control_(control) {}
+
+  __device__ Barrier full() const { return {shared_address(control_.full) + 8 * stage_}; }
+  __device__ Barrier empty() const { return {shared_address(control_.empty) + 8 * stage_}; }
+  __device__ void wait_until_full() const { full().wait(parity_); }
+  __device__ void wait_until_empty() const { empty().wait(parity_ ^ 1); }
+
+  __device__ Tile& tile() const { return control_.tiles[stage_]; }
+  __device__ uint32_t b(int consumer) const {
+    return shared_address(&control_) + start() + consumer * b_box_bytes;
+  }
+  __device__ float* scales() const {
+    return reinterpret_cast<float*>(reinterpret_cast<char*>(&control_) + start() +
+                                    consumers * b_box_bytes);
+  }
+  __device__ uint32_t a() const { return b(consumers) + M::scale_bytes; }
+
+  __device__ void advance() {
+    stage_ = stage_ + 1 == plan_.stages ? 0 : stage_ + 1;
+    parity_ ^= stage_ == 0;
+  }
+
+ private:
+  __device__ int start() const { return stages_start<M> + stage_ * plan_.stage_bytes; }
+
+  const Plan& plan_;
+  Control& control_;
+  int stage_ = 0, parity_ = 0;
+};
+
+/// An empty group of `tn` takes a step too, on zeros.
+template <class M>
+__device__ int steps_of(int depth) {
+  return max(1u, (depth + M::depth - 1u) / M::depth);
+}
+
+}  // namespace pk::kernels::gemm

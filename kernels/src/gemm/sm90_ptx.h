@@ -1,0 +1,141 @@
+// Barriers, clusters and the tensor memory accelerator (TMA), from sm_90 on.
+// Shared memory is addressed by 32-bit offsets.
+#pragma once
+
+#include <cuda.h>
+#include <polykern/device.h>
+
+namespace pk::kernels::gemm {
+
+__device__ inline uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// Tells the compiler that all lanes agree, so that it can use the warp's own registers.
+__device__ inline int uniform(int value) { return __shfl_sync(all_lanes, value, 0); }
+
+/// True in one lane of a whole warp, always the same one.
+__device__ inline bool elect() {
+  uint32_t elected;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected;
+}
+
+/// A phase ends when all arrivals, and all the bytes that they announced, have come.
+struct Barrier {
+  uint32_t address;
+
+  __device__ void init(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
+  }
+  __device__ void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+  __device__ void arrive_expecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
+  }
+  /// Arrives at the same barrier in the cluster's block of that rank, if it has one.
+  __device__ void arrive_in(int rank, int blocks) const {
+    asm volatile(
+        "{.reg .pred p; .reg .b32 remote; setp.lt.s32 p, %1, %2;"
+        "@p mapa.shared::cluster.u32 remote, %0, %1;"
+        "@p mbarrier.arrive.shared::cluster.b64 _, [remote];}" ::"r"(address),
+        "r"(rank), "r"(blocks)
+        : "memory");
+  }
+  /// Waits for the end of a phase. A new barrier counts as having ended one of parity 1.
+  __device__ void wait(int parity) const {
+#ifdef GEMM_DEV
+    asm volatile(
+        "{.reg .pred p; .reg .b64 t0, t1; mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
+        "@p bra.uni done; mov.u64 t0, %%clock64; again: mov.u64 t1, %%clock64; sub.u64 t1, t1, t0;"
+        "setp.gt.u64 p, t1, 4000000000; @p trap;"
+        "mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
+        "@!p bra.uni again; done:}" ::"r"(address),
+        "r"(parity)
+        : "memory");
+    return;
+#endif
+    asm volatile(
+        "{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
+        "@!p bra.uni again;}" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
+};
+
+/// Makes new barriers visible to the cluster, once it has synchronised.
+__device__ inline void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+__device__ inline void arrive_in_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+__device__ inline void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+/// A barrier for the 128 threads of one warpgroup.
+__device__ inline void sync_warpgroup(int index) {
+  asm volatile("bar.sync %0, 128;" ::"r"(index + 1) : "memory");
+}
+
+/// The corner of a box in a tensor map, innermost axis first.
+struct Corner {
+  int x, y, z;
+};
+
+/// Which lines L2 gives up first.
+enum class Reuse : uint64_t { normal = 0x1000000000000000, none = 0x12f0000000000000 };
+
+__device__ inline void prefetch(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
+__device__ inline void load_box(uint32_t to, const CUtensorMap& map, Corner at, Barrier done,
+                                Reuse reuse = Reuse::normal) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(done.address),
+      "l"(static_cast<uint64_t>(reuse))
+      : "memory");
+}
+
+/// One read of L2 fills the same place, and signals the same barrier, in both blocks of a cluster.
+__device__ inline void load_box_for_pair(uint32_t to, const CUtensorMap& map, Corner at,
+                                         Barrier done) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(done.address), "h"(uint16_t{3})
+      : "memory");
+}
+
+/// Every thread that wrote a box calls this, and then synchronises, before `store_box` reads it.
+__device__ inline void publish_box() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+__device__ inline void store_box(const CUtensorMap& map, Corner at, uint32_t from) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(at.x), "r"(at.y), "r"(at.z), "r"(from)
+      : "memory");
+}
+
+/// Waits until at most `Pending` of this thread's stores still read shared memory.
+template <int Pending>
+__device__ void wait_for_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+/// Writes four 8x8 matrices of 16-bit values, transposed. Lane `8 * i + r` says where row `r` of
+/// matrix `i` goes.
+__device__ inline void store_transposed(uint32_t to, const Vec<uint32_t, 4>& matrices) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to),
+               "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
+               : "memory");
+}
+
+}  // namespace pk::kernels::gemm
