@@ -22,7 +22,7 @@ CASES = [
 def in_torch(x: torch.Tensor, block: int, fp8: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
     top, columns = torch.finfo(fp8).max, x.shape[1]
     padded = torch.nn.functional.pad(x, (0, -columns % block)) if columns % block else x
-    blocks = padded.float().unflatten(1, (-1, block))
+    blocks = padded.float().view(len(x), -1, block)
     largest = blocks.abs().amax(2, keepdim=True)
     largest = torch.where(largest > 0, largest, top)
     q = (blocks * (torch.full_like(largest, top) / largest)).clamp(-top, top).to(fp8)

@@ -21,10 +21,4 @@ foreach(family IN LISTS families)
   add_subdirectory(src/${family})
 endforeach()
 
-polykern_install(polykern_kernels LIBRARIES ${families})
-# The device code that other projects may fuse into their own kernels.
-if(SKBUILD)
-  install(DIRECTORY include DESTINATION polykern_kernels)
-else()
-  install(DIRECTORY include DESTINATION .)
-endif()
+polykern_install(polykern_kernels LIBRARIES ${families} HEADERS include)
