@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import samples
+import support
 from samples import command, report
 
 
@@ -157,6 +158,16 @@ def test_only_a_framework_s_c_plus_plus_interface_is_a_finding(tmp_path):
 def test_our_library_passes():
     assert kinds(samples.object_library(), "--require", "sm_90 gfx942") == []
     assert kinds(samples.object_library(), "--require", "sm_80 gfx950") == ["ptx", "missing"]
+
+
+def test_a_library_split_over_wheels_counts_as_one(tmp_path):
+    objects = [samples.bare()[target] for target in ("sm_90", "compute_80")]
+    folder = support.build_library("split", objects, "sm_90 compute_80", per_target=True)
+    wheels = [tmp_path / f"{file.stem}.whl" for file in sorted(folder.glob("*.so"))]
+    for wheel in wheels:
+        wheel.write_bytes(samples.zipped({"lib.so": (folder / f"{wheel.stem}.so").read_bytes()}))
+    assert kinds(*wheels, "--require", "sm_90 sm_80") == ["ptx"]
+    assert kinds(wheels[1], "--require", "sm_90 sm_80") == ["missing"]
 
 
 def test_notes_that_name_another_target(tmp_path):

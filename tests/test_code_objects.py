@@ -105,6 +105,12 @@ def test_op_names(tmp_path):
     assert generated(tmp_path, {"compute_80": files}) == expected
 
 
+def test_a_byte_order_mark_does_not_reach_the_driver(tmp_path):
+    plain = ptx_file(tmp_path / "k.ptx", "k").read_bytes()
+    (tmp_path / "k.ptx").write_bytes(b"\xef\xbb\xbf" + plain)
+    assert read(tmp_path / "k.ptx").data == plain
+
+
 def test_mistakes_are_named(tmp_path):
     def refusal(sources):
         with pytest.raises(BuildError) as error:

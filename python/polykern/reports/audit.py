@@ -98,7 +98,8 @@ def _disagreements(binary: Binary) -> Iterator[str]:
                         f"the {piece.target} slice claims a driver for {cuda_version(piece.driver)}"
                         f", but its code needs one for {cuda_version(needed)}"
                     )
-        elif code and vendor(piece.target) != "cpu":
+        # A slice may only call the vendor's libraries, but then so do its siblings.
+        elif vendor(piece.target) in map(vendor, code):
             yield f"its notes list a {piece.target} slice, but it holds no code for that target"
 
 

@@ -1,5 +1,6 @@
 """What a code object built elsewhere tells about launching its kernels."""
 
+import codecs
 import ctypes
 import json
 import re
@@ -63,7 +64,8 @@ def read(path: Path) -> CodeObject:
             typed = {kernel.name: kernel for kernel in ptx.kernels(cubin.source(code.image()))}
             kernels = [_with_params(kernel, typed.get(kernel.name)) for kernel in kernels]
         launchables = [_with_metadata(path, kernel) for kernel in _named(kernels)]
-        data, driver = code.image().whole("the code object"), objects.provenance([code])[1]
+        data = code.image().whole("the code object").removeprefix(codecs.BOM_UTF8)
+        driver = objects.provenance([code])[1]
         found.append(CodeObject(path, code.target, driver, data, launchables))
 
     problems = scan([path], visit)
@@ -147,6 +149,6 @@ def _with_metadata(path: Path, entry: Launchable) -> Launchable:
             dependent=bool(facts.get("launch_pdl")),
             scratch=tuple(int(facts.get(key) or 0) for key in keys),
         )
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise BuildError(f"{file} is not Triton's metadata for {path.name}: {cause}") from None
