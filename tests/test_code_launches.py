@@ -127,13 +127,31 @@ def test_triton_s_metadata_completes_the_launch(path):
     assert "must be an integer of 4 bytes, not a float" in refusal(tiles, 0.5, 7.0, out, 1)
 
 
+@pytest.fixture(scope="module")
+def caller(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("by_name")
+    support.configure(support.PROJECTS / "by_name", folder, "-GNinja", "-DCMAKE_BUILD_TYPE=Debug")
+    support.run(support.CMAKE, "--build", folder, "-j2")
+    return folder / "caller"
+
+
+def test_by_name_from_c_plus_plus(path, caller, tmp_path):
+    (log := tmp_path / "log").touch()
+    env = machine.environment(hip="gfx942", env=AXPY | {"STANDIN_LOG": log})
+    assert "argument 0 must be a value of 4 bytes" in support.run(caller, path, env=env)
+    (launch,) = driver.parse(log.read_text()).of("launch")
+    assert (launch.kernel, launch.grid, launch.block) == ("axpy", [1, 1, 1], [64, 1, 1])
+    assert launch.params[::3] == packed("fq", 2, 3)
+
+
 @pytest.mark.gpu
-def test_bare_objects_run_on_this_gpu(tmp_path):
+def test_bare_objects_run_on_this_gpu(caller, tmp_path):
     target = support.gpus()[0].target.partition(":")[0]
     targets = [target, *re.findall("compute_.*", target.replace("sm_", "compute_"))]
     objects = emit([samples.SOURCE], targets, tmp_path / "kernels")
     built = support.build_library("present", [*objects, "objects/wrapper.cpp"], targets)
     assert inspect([built]).targets == sorted(targets)
+    assert support.run(caller, built).startswith("12 24 36 ")
     values = np.arange(64, dtype="f")
     for name in targets:
         lib = polykern.load(built, target=name)
