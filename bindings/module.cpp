@@ -1,5 +1,6 @@
 // polykern._core: errors, devices, libraries and traces.
 #include "bindings.h"
+#include "xla.h"
 
 namespace pk::python {
 namespace {
@@ -200,4 +201,5 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_library(module);
   bind_trace(module);
+  bind_xla(module);
 }
