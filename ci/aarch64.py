@@ -19,7 +19,7 @@ from wheels import ROOT, build_sdist, build_wheel, run
 
 PYTHON = "3.12"
 # Those whose libraries are for the cpu targets, and which start no program that they built.
-TESTS = ["test_calls.py", "test_cpu_target.py", "test_select.py", "test_targets.py"]
+TESTS = ["calls", "calls_arguments", "calls_library", "cpu_target", "select"]
 
 
 def emulated_python(folder: Path, qemu: str) -> Path:
@@ -58,7 +58,7 @@ def main(folder: Path) -> None:
     pip_install(python, "--no-deps", *folder.glob("demo/dist/*.whl"))
     run(python, "-m", "pytest", "-q", folder / "demo/tests")
 
-    tests = sys.argv[1:] or [str(ROOT / "tests" / name) for name in TESTS]
+    tests = sys.argv[1:] or [str(ROOT / f"tests/test_{name}.py") for name in TESTS]
     run(python, "-m", "pytest", "-q", *tests, env={"CXX": str(toolchain.kit_cxx("aarch64"))})
 
 

@@ -25,12 +25,15 @@ UNUSED = {
 }
 
 
-async def lock(component: str) -> dict[str, dict[str, str | int]]:
+async def lock(component: str) -> dict[str, object]:
     records = await rattler.solve(
         [CHANNEL], SPECS[component].split(), virtual_packages=rattler.VirtualPackage.detect()
     )
     return {
-        f"{record.subdir}/{record.file_name}": {"size": record.size, "sha256": record.sha256.hex()}
+        f"{record.subdir}/{record.file_name}": {
+            "size": record.size,
+            "sha256": (record.sha256 or b"").hex(),
+        }
         for record in sorted(records, key=lambda record: record.file_name)
         if not any(fnmatch(record.name.normalized, glob) for glob in UNUSED[component].split())
     }

@@ -28,6 +28,9 @@ async def _install(specs: list[str], subdir: str, folder: Path) -> None:
         for name, version in {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}.items()
     ]
     records = await rattler.solve(
-        ["conda-forge"], specs, platforms=[subdir, "noarch"], virtual_packages=system
+        ["conda-forge"],
+        specs,
+        platforms=[rattler.Subdir(subdir), "noarch"],
+        virtual_packages=system,
     )
     await rattler.install(records, folder, show_progress=False)

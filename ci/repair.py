@@ -1,6 +1,7 @@
 """Tag a wheel as manylinux, if it is one: python ci/repair.py WHEEL FOLDER"""
 
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -9,12 +10,14 @@ from pathlib import Path
 
 
 def repair(wheel: Path, folder: Path) -> Path:
-    platform = "manylinux_2_28_" + wheel.stem.partition("linux_")[2]
+    machine = wheel.stem.partition("linux_")[2]
+    # auditwheel can be given a platform only for this machine's processor.
+    policy = f"manylinux_2_28_{machine}" if machine == platform.machine() else "auto"
     # auditwheel dates the wheel's files, and would otherwise take the time of day.
     environment = {"SOURCE_DATE_EPOCH": "315532800", **os.environ}
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=folder) as staging:
-        command = ["auditwheel", "repair", f"--plat={platform}", "--only-plat", "-w", staging]
+        command = ["auditwheel", "repair", f"--plat={policy}", "--only-plat", "-w", staging]
         subprocess.run([*command, wheel], env=environment, check=True)
         [repaired] = Path(staging).iterdir()
         with zipfile.ZipFile(repaired) as archive:

@@ -51,8 +51,8 @@ def build_sdist(project: Path, folder: Path) -> Path:
 
 def build_wheel(python: Path, sdist: Path, folder: Path, machine: str = "x86_64") -> Path:
     """polykern's wheel for one Python, not yet repaired. The sdist must be enough to build it."""
-    # Without this flag, the kit's GCC adds an RPATH to its own libgcc.
-    flags = {"CXX": str(toolchain.kit_cxx(machine)), "LDFLAGS": "-static-libgcc"}
+    # Without these flags, the kit's GCC adds an RPATH to its own runtime.
+    flags = {"CXX": str(toolchain.kit_cxx(machine)), "LDFLAGS": "-static-libgcc -static-libstdc++"}
     pip(python, "wheel", "--no-deps", "-w", folder, sdist, env=flags)
     [wheel] = folder.glob("*.whl")
     return wheel
