@@ -41,11 +41,12 @@ class Cuda final : public Gpu {
       }
     }
     void* primary = state.primary.load(std::memory_order_acquire);
-    if (!primary) {
+    // After cudaDeviceReset, it has to be retained again.
+    if (!primary || context_id_.status(primary, &id) != 0) {
       retain_primary_(&primary, device.index);
       state.primary.store(primary, std::memory_order_release);
+      context_id_(primary, &id);
     }
-    context_id_(primary, &id);
     push_context_(primary);
     return {id, 0};
   }
@@ -92,7 +93,7 @@ class Cuda final : public Gpu {
 
  private:
   enum { warp_size = 10, units = 16, l2_bytes = 38, major = 75, minor = 76, shared_bytes = 97 };
-  enum { static_shared = 1, dynamic_shared_limit = 8, non_portable_clusters = 14 };
+  enum { dynamic_shared_limit = 8, non_portable_clusters = 14 };
   enum { launch_cooperative = 2, launch_cluster = 4, launch_dependent = 6 };
   enum { device_pointer = 3 };
 
@@ -145,12 +146,8 @@ class Cuda final : public Gpu {
     return function;
   }
 
-  int64_t raise_shared_limit(void* function, const Device& device) override {
-    int used = 0;
-    get_attribute_(&used, static_shared, function);
-    const int limit = static_cast<int>(device.shared_bytes) - used;
-    set_attribute_(function, dynamic_shared_limit, limit);
-    return limit;
+  void allow_shared(void* function, int bytes) override {
+    set_attribute_(function, dynamic_shared_limit, bytes);
   }
 
   std::unique_ptr<State[]> states_;
@@ -166,7 +163,6 @@ class Cuda final : public Gpu {
   Function<int*> context_device_{this, "cuCtxGetDevice"};
   Function<void*> push_context_{this, "cuCtxPushCurrent_v2"};
   Function<void**> pop_context_{this, "cuCtxPopCurrent_v2"};
-  Function<int*, int, void*> get_attribute_{this, "cuFuncGetAttribute"};
   Function<void*, int, int> set_attribute_{this, "cuFuncSetAttribute"};
   Function<const Config*, void*, void**, void**> launch_with_{this, "cuLaunchKernelEx"};
   Function<void*, const void*, size_t> copy_{this, "cuMemcpy"};

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <map>
 #include <mutex>
 
 #include "text.h"
@@ -66,17 +65,26 @@ void File::read_notes() {
   const auto header = record_at<Elf64_Ehdr>(read(0, sizeof(Elf64_Ehdr)));
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_type != ET_DYN) return;
   const std::string table = read(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
-  segments_.reserve(header.e_phnum);  // The notes point into them.
   for (size_t offset = 0; offset < table.size(); offset += sizeof(Elf64_Phdr)) {
     const auto segment = record_at<Elf64_Phdr>(table, offset);
     // Loading a file that ends inside a segment would kill the process with SIGBUS.
     if (segment.p_type == PT_LOAD) read(segment.p_offset + segment.p_filesz, 0);
     if (segment.p_type == PT_NOTE) {
-      segments_.push_back(read(segment.p_offset, segment.p_filesz));
-      index_notes(segments_.back(), segment.p_align == 8 ? 8 : 4);
+      const auto [notes, is_new] =
+          segments_.emplace(segment.p_offset, read(segment.p_offset, segment.p_filesz));
+      if (is_new) index_notes(notes->second, segment.p_align == 8 ? 8 : 4);
     }
   }
-  if (!slice_notes_.empty() && header.e_machine != host_machine) {
+  if (slice_notes_.empty()) return;
+  // A copy or download that stops part-way can leave the full size, with zeros for the rest. The
+  // linker writes the table of sections last.
+  if (header.e_shnum > 1) {
+    const uint64_t last = header.e_shoff + (header.e_shnum - 1) * sizeof(Elf64_Shdr);
+    if (record_at<Elf64_Shdr>(read(last, sizeof(Elf64_Shdr))).sh_type == SHT_NULL) {
+      fail(PK_LOAD_ERROR, path_, " is truncated or corrupt: it ends in zeros");
+    }
+  }
+  if (header.e_machine != host_machine) {
     fail(PK_LOAD_ERROR, path_, " was built for another host processor (ELF machine ",
          header.e_machine, ')');
   }
@@ -101,6 +109,15 @@ void File::index_notes(std::string_view notes, size_t alignment) {
   }
 }
 
+// Times would miss a copy that keeps them, or one within the clock's tick.
+bool File::is_unchanged() const {
+  struct stat now{};
+  return fstat(descriptor_.number, &now) == 0 && now.st_size == status_.st_size &&
+         std::all_of(segments_.begin(), segments_.end(), [&](const auto& segment) {
+           return read(segment.first, segment.second.size()) == segment.second;
+         });
+}
+
 void* File::load() {
   struct Loaded {
     void* handle;
@@ -117,15 +134,15 @@ void* File::load() {
          " was overwritten while in use; remove a library before copying "
          "another to its name, and restart this process");
   }
-  const std::string by_descriptor = concat("/proc/self/fd/", descriptor_.number);
-  struct stat now{};
-  if (fstat(descriptor_.number, &now) != 0 || now.st_size != status_.st_size ||
-      (now.st_mtime != status_.st_mtime && File(by_descriptor).build_id() != build_id_)) {
+  if (!is_unchanged()) {
     fail(PK_LOAD_ERROR, path_, " has been overwritten since it was read; load it again");
   }
   // Debuggers want the real name. But dlopen knows libraries by name, and would hand back an
   // earlier build. A descriptor's name is never reused, because the copy is never closed.
-  const bool name_is_ours = stat(path_.c_str(), &now) == 0 && identity(now) == identity(status_) &&
+  // dlopen also expands $ORIGIN and its kin.
+  struct stat now{};
+  const bool name_is_ours = path_.find('$') == path_.npos && stat(path_.c_str(), &now) == 0 &&
+                            identity(now) == identity(status_) &&
                             !dlopen(path_.c_str(), RTLD_LAZY | RTLD_NOLOAD);
   const std::string name =
       name_is_ours ? path_

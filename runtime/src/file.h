@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,13 +34,14 @@ class File {
   std::string read(uint64_t offset, uint64_t size) const;
   void read_notes();
   void index_notes(std::string_view notes, size_t alignment);
+  bool is_unchanged() const;
   void* load();
 
   const std::string path_;
   const Descriptor descriptor_;
   struct stat status_{};
   std::string build_id_;
-  std::vector<std::string> segments_;
+  std::map<uint64_t, std::string> segments_;  ///< Those that hold notes, by their offset.
   std::vector<std::string_view> slice_notes_, op_notes_;
 };
 

@@ -29,9 +29,10 @@ Gpu::Gpu(Platform platform, const char* library)
 
 void Gpu::report(int status, const char* what) {
   if (status == absent) fail(PK_DRIVER_ERROR, "the driver is too old: it has no ", what);
-  const bool forked = getpid() != opened_by_;
+  // polykern starts the driver before all else, so this is how CUDA refuses a forked child.
+  constexpr int not_initialized = 3;
   fail(PK_DRIVER_ERROR, what, " failed: ", error_text(status), " (error ", status, ')',
-       forked ? "; a process that is forked after GPU use cannot use the GPU, so spawn it" : "");
+       status == not_initialized ? concat("; ", fork_advice) : "");
 }
 
 void Gpu::add_device(const pk_device& facts, std::string target, std::string name) {
@@ -64,7 +65,12 @@ void* Gpu::prepare(const Work& work) {
     __atomic_store_n(&kernel.functions, function, __ATOMIC_RELEASE);
   }
   if (work.sizes.shared_bytes > function->shared_bytes) {
-    const int64_t limit = raise_shared_limit(function->handle, work.device);
+    // HIP leaves the sum to the GPU, whose refusal ends the process.
+    constexpr int static_shared_bytes = 1;
+    int used = 0;
+    function_attribute_(&used, static_shared_bytes, function->handle);
+    const int limit = static_cast<int>(work.device.shared_bytes) - used;
+    allow_shared(function->handle, limit);
     __atomic_store_n(&function->shared_bytes, limit, __ATOMIC_RELEASE);
     if (work.sizes.shared_bytes > limit) {
       fail(PK_OP_ERROR, "a launch asks for ", work.sizes.shared_bytes,
@@ -110,8 +116,12 @@ void Gpu::release(void* memory, std::optional<void*> stream) {
 
 bool Gpu::capturing(void* stream) {
   // Asking about the default stream fails while a stream that it waits for is being captured.
+  constexpr int would_join_capture = 906;
   int state = 0;
-  return is_capturing_.status(stream, &state) != 0 || state != 0;
+  const int status = is_capturing_.status(stream, &state);
+  if (status == would_join_capture) return true;
+  require(status, "asking about a stream");
+  return state != 0;
 }
 
 void Gpu::order(void* stream, void* waiter) {

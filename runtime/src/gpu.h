@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <polykern/error.h>
-#include <unistd.h>
 
 #include <map>
 #include <mutex>
@@ -32,7 +31,11 @@ class Gpu : public Backend {
           name_(name),
           address_(reinterpret_cast<int (*)(Parameter...)>(dlsym(gpu->library_, name))) {}
 
-    int status(Parameter... arguments) const { return address_ ? address_(arguments...) : absent; }
+    int status(Parameter... arguments) const {
+      const int result = address_ ? address_(arguments...) : absent;
+      if (result != 0) gpu_.forget_error();
+      return result;
+    }
     void operator()(Parameter... arguments) const { gpu_.require(status(arguments...), name_); }
 
    private:
@@ -42,14 +45,18 @@ class Gpu : public Backend {
   };
 
   static constexpr int no_device = 100;
+  static constexpr char fork_advice[] =
+      "a process that is forked after GPU use cannot use the GPU, so spawn it";
 
   Gpu(Platform platform, const char* library);
 
   virtual std::string error_text(int status) = 0;
+  /// Follows each call that fails.
+  virtual void forget_error() {}
   /// The handle of a kernel that a slice has registered, in the current context.
   virtual void* resolve(const pk_kernel& kernel) = 0;
-  /// Lets a kernel use more dynamic shared memory, and returns its new limit.
-  virtual int64_t raise_shared_limit(void* function, const Device& device) = 0;
+  /// Lets a kernel use this much dynamic shared memory, where that needs an opt-in.
+  virtual void allow_shared(void* /*function*/, int /*bytes*/) {}
 
   void require(int status, const char* what) {
     if (status != 0) report(status, what);
@@ -70,7 +77,6 @@ class Gpu : public Backend {
 
   const Platform platform_;
   void* const library_;
-  const pid_t opened_by_ = getpid();
   std::mutex mutex_;
   std::map<std::pair<uint64_t, const void*>, void*> modules_;
 
@@ -80,6 +86,8 @@ class Gpu : public Backend {
   Function<int*, void*, int, size_t> occupancy_{
       this, pick("cuOccupancyMaxActiveBlocksPerMultiprocessor",
                  "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor")};
+  Function<int*, int, void*> function_attribute_{this,
+                                                 pick("cuFuncGetAttribute", "hipFuncGetAttribute")};
   Function<void**, const void*> load_module_{this, pick("cuModuleLoadData", "hipModuleLoadData")};
   Function<void**, void*, const char*> module_function_{
       this, pick("cuModuleGetFunction", "hipModuleGetFunction")};

@@ -1,4 +1,6 @@
 // AMD GPUs, through the HIP runtime. The numbers are those of hip_runtime_api.h.
+#include <pthread.h>
+
 #include <cstring>
 
 #include "gpu.h"
@@ -19,18 +21,14 @@ class Hip final : public Gpu {
     const int status = device_count_.status(&count);
     if (status == no_device) return;
     require(status, "hipGetDeviceCount");
+    pthread_atfork(nullptr, nullptr, [] { is_forked_child_ = true; });
     for (int index = 0; index < count; ++index) describe(index, runtime);
   }
 
-  const Device& current() override {
-    int index = 0;
-    get_device_(&index);
-    return device_at(Platform::hip, index);
-  }
+  const Device& current() override { return device_at(Platform::hip, current_index()); }
 
   Context enter(const Device& device) override {
-    int previous = 0;
-    get_device_(&previous);
+    const int previous = current_index();
     if (previous != device.index) set_device_(device.index);
     return {static_cast<uint64_t>(device.index), previous == device.index ? -1 : previous};
   }
@@ -55,9 +53,7 @@ class Hip final : public Gpu {
 
   bool reaches(void* memory) override {
     void* mapped = nullptr;
-    if (device_pointer_.status(&mapped, memory, 0) == 0) return mapped == memory;
-    take_last_error_.status();
-    return false;
+    return device_pointer_.status(&mapped, memory, 0) == 0 && mapped == memory;
   }
 
  private:
@@ -83,6 +79,14 @@ class Hip final : public Gpu {
     target = 1160
   };
 
+  int current_index() {
+    // A child has none of its parent's queues or threads, and HIP itself does not check.
+    if (is_forked_child_) fail(PK_DRIVER_ERROR, fork_advice);
+    int index = 0;
+    get_device_(&index);
+    return index;
+  }
+
   void describe(int index, int runtime) {
     Properties all;
     properties_(&all, index);
@@ -92,11 +96,12 @@ class Hip final : public Gpu {
   }
 
   std::string error_text(int status) override {
-    // The runtime is shared, and its next user would take this error for their own.
-    take_last_error_.status();
     return reinterpret_cast<const char* (*)(int)>(vendor_symbol(library, "hipGetErrorString"))(
         status);
   }
+
+  // The runtime is shared, and its next user would take this error for their own.
+  void forget_error() override { take_last_error_(); }
 
   void* resolve(const pk_kernel& kernel) override {
     void* function = nullptr;
@@ -104,12 +109,12 @@ class Hip final : public Gpu {
     return function;
   }
 
-  // AMD needs no opt-in.
-  int64_t raise_shared_limit(void*, const Device& device) override { return device.shared_bytes; }
+  static inline bool is_forked_child_ = false;
+  int (*const take_last_error_)() = reinterpret_cast<int (*)()>(vendor_symbol(library,
+                                                                              "hipGetLastError"));
 
   using U = unsigned;
   Function<int*> runtime_version_{this, "hipRuntimeGetVersion"};
-  Function<> take_last_error_{this, "hipGetLastError"};
   Function<int*> device_count_{this, "hipGetDeviceCount"};
   Function<Properties*, int> properties_{this, "hipGetDevicePropertiesR0600"};
   Function<int*> get_device_{this, "hipGetDevice"};

@@ -65,16 +65,18 @@ std::vector<std::string> candidates(const std::string& name) {
       add_matches(paths, folder, place + file);
     }
   }
+  // A distribution's own, older copy must not hide the one that the user has named.
+  for (const char* root : {std::getenv("ROCM_PATH"), std::getenv("CUDA_HOME")}) {
+    if (root && *root) add_matches(paths, root, "lib*/" + file);
+  }
   paths.push_back(name);
   // The name without a version comes only with a library's development files.
   for (int major = 9; is_unversioned(name) && major >= 0; --major) {
     paths.push_back(concat(name, '.', major));
   }
-  for (const char* root : {std::getenv("ROCM_PATH"), std::getenv("CUDA_HOME")}) {
-    if (root && *root) add_matches(paths, root, "lib*/" + file);
-  }
-  for (const char* root : {"/opt/rocm", "/usr/local/cuda"})
+  for (const char* root : {"/opt/rocm", "/usr/local/cuda"}) {
     add_matches(paths, root, "lib*/" + file);
+  }
   return paths;
 }
 
