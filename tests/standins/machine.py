@@ -1,9 +1,11 @@
 """Runs a scenario in a fresh process, on a machine with the GPUs and drivers that a test names."""
 
+import contextlib
 import fcntl
 import functools
 import os
 import re
+import shutil
 import struct
 import subprocess
 import sys
@@ -11,9 +13,12 @@ import tempfile
 from pathlib import Path
 
 import cloudpickle
+import pytest
 
+import polykern
 import support
 from polykern import toolchain
+from polykern.build.project import find_program
 from standins import driver
 
 HERE = Path(__file__).parent
@@ -27,28 +32,44 @@ _FILES = {
 _CALL = "import pickle, sys; pickle.load(sys.stdin.buffer)()"
 
 
-def compiled(output, inputs, *options):
-    """Runs the host compiler, unless `output` is newer than `inputs`."""
-    output = Path(os.environ[support.BUILD_DIR], "standins", output)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with output.with_name(f".{output.name}.lock").open("w") as lock:
+def _home():
+    return Path(os.environ[support.BUILD_DIR], "standins")
+
+
+@contextlib.contextmanager
+def turn(folder):
+    """Keeps other test processes from building in a folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        newest = max(path.stat().st_mtime for path in inputs)
-        if not output.exists() or output.stat().st_mtime < newest:
-            flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-pthread"]
-            support.run(toolchain.find_host().cxx, *flags, *options, "-ldl", "-o", output)
-    return output
+        yield
 
 
 @functools.cache
 def standin(name):
-    """The library that NAME.cpp builds, alone in its folder."""
-    source, options = HERE / f"{name}.cpp", ["-shared", "-fPIC", "-Wl,--as-needed"]
+    """The library that NAME.cpp builds, in a folder of its own."""
+    source, output = HERE / f"{name}.cpp", _home() / name / _FILES[name]
+    options = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-Wl,--as-needed"]
     if name in ("cuda", "hip"):
         compiler = toolchain.find_cuda() if name == "cuda" else toolchain.find_hip()
         options += ["-idirafter", compiler.include_dir, "-D__HIP_PLATFORM_AMD__"]
-        options += [f"-Wl,-soname,{_FILES[name]},-Bsymbolic"]
-    return compiled(f"{name}/{_FILES[name]}", [source, *HERE.glob("*.h")], *options, source)
+        options += [f"-Wl,-soname,{output.name},-Bsymbolic"]
+    with turn(output.parent):
+        newest = max(path.stat().st_mtime for path in (source, *HERE.glob("*.h")))
+        if not output.exists() or output.stat().st_mtime < newest:
+            support.run(
+                toolchain.find_host().cxx, *options, source, "-ldl", "-pthread", "-o", output
+            )
+    return output
+
+
+def copy_of(name, *paths):
+    """Copies of a stand-in, each with its file's name as its soname."""
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(standin(name), path)
+        support.run(find_program("patchelf"), "--set-soname", path.name, path)
+    return paths
 
 
 def build_library(name, sources, targets, **options):
@@ -63,6 +84,11 @@ def probe():
     return build_library(
         "probe", [HERE / "probe.cu"], PROBE_TARGETS, options=quick, vendor_libraries=["cublas"]
     )
+
+
+def load_probe():
+    """A library pickles as its path, so a scenario gets one that has not been used."""
+    return polykern.load(probe())
 
 
 def probe_for(targets, folder, name="libprobe.so"):
@@ -93,11 +119,13 @@ def environment(cuda=None, hip=None, *, cuda_version="", hip_version="", visible
     if hip_version:
         major, minor = map(int, hip_version.split("."))
         settings["STANDIN_HIP_VERSION"] = str(10_000_000 * major + 100_000 * minor)
-    roots = [Path(os.environ[support.BUILD_DIR], "standins"), *visible]
     settings |= {
         "LD_LIBRARY_PATH": os.pathsep.join([*folders, os.environ.get("LD_LIBRARY_PATH", "/")]),
         "LD_AUDIT": str(standin("hide")),
-        "STANDIN_VISIBLE": "".join(f"{root}/\n" for root in roots),
+        "STANDIN_VISIBLE": "".join(f"{root}/\n" for root in (_home(), *visible)),
+        # Compiling pytest's modules afresh would take most of each scenario's time.
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(_home() / "bytecode"),
         "PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path)),
     }
     return settings | {name: str(value) for name, value in (env or {}).items()}
@@ -134,3 +162,7 @@ def on(**machine):
         return outside
 
     return decorate
+
+
+each_platform = pytest.mark.parametrize("platform", ["cuda", "hip"])
+twins = on(cuda="sm_90 sm_90", hip="gfx942:sramecc+:xnack+ gfx942:sramecc+:xnack+")

@@ -85,16 +85,20 @@ constexpr int threads_per_unit = 2048;
 bool exists(int device) { return static_cast<size_t>(device) < machine.targets.size(); }
 int static_shared_bytes() { return std::atoi(setting("STANDIN_STATIC_SHARED")); }
 
-/// Records a call, and runs `body` unless STANDIN_FAIL is `FUNCTION=STATUS` for it.
+/// STANDIN_FAIL is `FUNCTION=STATUS`, or `*=STATUS` for all functions.
+Status planned_failure(const char* function) {
+  const std::string_view plan = setting("STANDIN_FAIL"), name = plan.substr(0, plan.find('='));
+  if (name != function && name != "*") return ok;
+  return static_cast<Status>(std::atoi(&plan[name.size() + 1]));
+}
+
 template <class Body>
 Status recorded(const char* function, const char* kind, Body body) {
   const std::lock_guard lock(machine.mutex);
   Record record(function, kind);
   record.number("device", current().device);
-  const std::string failure = setting("STANDIN_FAIL"), prefix = function + std::string("=");
-  const Status status = failure.rfind(prefix, 0) == 0
-                            ? static_cast<Status>(std::atoi(&failure[prefix.size()]))
-                            : body(record);
+  Status status = planned_failure(function);
+  if (status == ok) status = body(record);
   record.number("status", status);
   return status;
 }
@@ -137,7 +141,7 @@ Status load_by_name(Record& record, Handle* handle, void* module, const char* na
 }
 
 /// STANDIN_PARAMS lists the sizes of the parameters to record.
-Status launch(Record& record, const Kernel& kernel, const Launch& sizes) {
+void describe(Record& record, const Kernel& kernel, const Launch& sizes) {
   std::string params;
   void** param = sizes.params;
   for (const std::string& size : words(setting("STANDIN_PARAMS"))) {
@@ -149,6 +153,10 @@ Status launch(Record& record, const Kernel& kernel, const Launch& sizes) {
   record.json("cluster", sizes.cluster.json()).number("shared_bytes", sizes.shared_bytes);
   record.number("cooperative", sizes.cooperative).number("dependent", sizes.dependent);
   record.address("stream", sizes.stream);
+}
+
+Status launch(Record& record, const Kernel& kernel, const Launch& sizes) {
+  if (record.is_kept()) describe(record, kernel, sizes);
   if (kernel.context != current().context) return invalid_handle;
   if (!sizes.grid.volume() || !sizes.block.volume()) return invalid_value;
   const unsigned resident = units_of(current().device) * (threads_per_unit / sizes.block.volume());
