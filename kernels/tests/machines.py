@@ -6,7 +6,9 @@ import mmap
 
 import ml_dtypes
 import numpy as np
+import pytest
 
+import polykern
 from polykern.targets import lookup
 
 GUARD = 256
@@ -94,3 +96,11 @@ def assert_same_bits(actual, expected):
     same = actual.view(bits) == expected.view(bits)
     same |= np.isnan(actual.astype(np.float32)) & np.isnan(expected.astype(np.float32))
     assert same.all(), f"{actual[~same]} != {expected[~same]} at {np.argwhere(~same)[:5].tolist()}"
+
+
+def assert_refused(cases):
+    """Each call raises an error that matches its key, and launches nothing."""
+    for message, call in cases.items():
+        with polykern.trace() as launches, pytest.raises(polykern.ArgumentError, match=message):
+            call()
+        assert not launches

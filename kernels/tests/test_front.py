@@ -7,6 +7,7 @@ import pytest
 import polykern
 import polykern_kernels as kernels
 import reference
+from machines import assert_refused
 
 FAMILIES = ["quantize", "reduce", "swizzle"]
 pytestmark = [
@@ -112,6 +113,4 @@ def test_refuses_malformed_pairs(machine):
         r"\(rows, columns\), got int": lambda: kernels.unswizzle_scales(scales, offsets, 9),
         "exactly one of shape and out": lambda: kernels.unswizzle_scales(scales, offsets),
     }
-    for message, call in cases.items():
-        with pytest.raises(polykern.ArgumentError, match=message):
-            call()
+    assert_refused(cases)

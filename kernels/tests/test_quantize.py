@@ -6,7 +6,7 @@ import polykern
 import polykern_kernels as kernels
 import reference
 from building import GPU_TARGETS
-from machines import assert_same_bits
+from machines import assert_refused, assert_same_bits
 
 FAMILIES = ["quantize"]
 BF16 = ml_dtypes.bfloat16
@@ -115,10 +115,7 @@ def test_refuses_bad_arguments(machine):
         "shares memory": lambda: kernels.quantize_blockwise(x, out=(q, x[0, :8].reshape(4, 2))),
         "multiple of 8": lambda: kernels.quantize_blockwise(x[0, :9], variant="vec8"),
     }
-    for message, call in cases.items():
-        with polykern.trace() as launches, pytest.raises(polykern.ArgumentError, match=message):
-            call()
-        assert not launches
+    assert_refused(cases)
 
 
 @pytest.mark.parametrize("target", GPU_TARGETS)

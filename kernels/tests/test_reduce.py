@@ -8,7 +8,7 @@ import polykern
 import polykern_kernels as kernels
 import reference
 from building import GPU_TARGETS
-from machines import assert_same_bits
+from machines import assert_refused, assert_same_bits
 
 FAMILIES = ["reduce"]
 BF16 = ml_dtypes.bfloat16
@@ -133,10 +133,7 @@ def test_refuses_bad_arguments(machine):
         "float32": lambda: kernels.reduce_rows(q, weights, scales),
         "8 slots": lambda: kernels.reduce_rows(q, rows, scales, variant="vec8_top8_block128"),
     }
-    for message, call in cases.items():
-        with polykern.trace() as launches, pytest.raises(polykern.ArgumentError, match=message):
-            call()
-        assert not launches
+    assert_refused(cases)
 
 
 @pytest.mark.parametrize("target", GPU_TARGETS)

@@ -6,7 +6,7 @@ import polykern
 import polykern_kernels as kernels
 import reference
 from building import GPU_TARGETS
-from machines import POISON
+from machines import POISON, assert_refused
 
 FAMILIES = ["swizzle"]
 
@@ -178,10 +178,7 @@ def test_refuses_bad_arguments(machine):
         r"at most 2\^30": lambda: kernels.unswizzle_scales(tiled, offsets, (2**40, 6)),
         "multiple of 16": lambda: kernels.swizzle_scales(scales, offsets, variant="vec16"),
     }
-    for message, call in cases.items():
-        with polykern.trace() as launches, pytest.raises(polykern.ArgumentError, match=message):
-            call()
-        assert not launches
+    assert_refused(cases)
 
 
 @pytest.mark.parametrize("target", GPU_TARGETS)

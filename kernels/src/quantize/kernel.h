@@ -8,9 +8,9 @@
 namespace pk::kernels {
 
 struct QuantizeTuning {
-  static constexpr int threads = 256;
+  static constexpr int threads = 128;
   static constexpr int width = 8;   ///< Elements per lane and load.
-  static constexpr int pieces = 2;  ///< Loads that each lane has in flight.
+  static constexpr int pieces = 4;  ///< Loads that each lane has in flight.
   static constexpr Cache loads = Cache::normal, stores = Cache::normal;
 };
 

@@ -1,25 +1,11 @@
 // reduce_rows: checks its arguments and chooses a kernel.
-#include "common/checks.h"
+#include "common/sums.h"
 #include "kernel.h"
 
 namespace pk::kernels {
 
 using Rows = In<OneOf<fp8_e4m3, bfloat16>, 2>;
 using Floats = std::optional<In<float, 2>>;
-
-/// The shape of the scales tells the block size. Where both sizes fit, they mean the same.
-static int block_of(const Rows& q, const Floats& scales) {
-  if (q.dtype() == dtype_of<bfloat16>) {
-    check(!scales, "expected no scales, as q is bfloat16");
-    return 0;
-  }
-  check(scales.has_value(), "expected scales, as q is ", q.dtype());
-  const auto small = shape_of(q.shape(0), ceil_div(q.shape(1), 128));
-  const auto large = shape_of(q.shape(0), ceil_div(q.shape(1), 256));
-  check(scales->shape() == small || scales->shape() == large, "expected scales to have the shape ",
-        small, " for blocks of 128 or ", large, " for blocks of 256, got ", scales->shape());
-  return scales->shape() == small ? 128 : 256;
-}
 
 template <class T>
 static void launch_generic(const ReduceProblem& problem, bool wide) {
@@ -34,14 +20,7 @@ static void choose_and_launch(const ReduceProblem& problem, int block) {
   const Need wide =
       need(problem.columns % 8 == 0, "a multiple of 8 columns") &&
       need(aligned(block ? 8 : 16, problem.q) && aligned(16, problem.out), "aligned arrays");
-  const Need fp8 = need(block != 0, "FP8 rows") && wide;
-  const Need top8 = need(problem.slots == 8, "8 slots"), top9 = need(problem.slots == 9, "9 slots");
-  const Need b128 = need(block == 128, "blocks of 128"), b256 = need(block == 256, "blocks of 256");
-  const size_t variant = choose({{"vec8_top8_block128", fp8 && top8 && b128},
-                                 {"vec8_top8_block256", fp8 && top8 && b256},
-                                 {"vec8_top9_block128", fp8 && top9 && b128},
-                                 {"vec8_top9_block256", fp8 && top9 && b256},
-                                 {"generic"}});
+  const size_t variant = choose_sum(block, problem.slots, wide);
   constexpr void (*vec8[])(const ReduceProblem&) = {
       launch_reduce<fp8_e4m3, 8, 128>, launch_reduce<fp8_e4m3, 8, 256>,
       launch_reduce<fp8_e4m3, 9, 128>, launch_reduce<fp8_e4m3, 9, 256>};

@@ -7,7 +7,7 @@ namespace pk::kernels {
 
 struct Vec16Tuning {
   static constexpr int across = 8;  ///< Adjacent lanes that take adjacent vectors of a row.
-  static constexpr int pieces = 1;
+  static constexpr int pieces = 2;
   static constexpr Cache loads = Cache::normal, stores = Cache::normal;
 };
 
