@@ -20,6 +20,8 @@ from wheels import ROOT, build_sdist, build_wheel, run
 PYTHON = "3.12"
 # Those whose libraries are for the cpu targets, and which start no program that they built.
 TESTS = ["calls", "calls_arguments", "calls_library", "cpu_target", "select"]
+# qemu-user itself aborts when the child of a process with threads starts a thread.
+PYTEST = ["-m", "pytest", "-q", "-k", "not forked_child"]
 
 
 def emulated_python(folder: Path, qemu: str) -> Path:
@@ -56,10 +58,10 @@ def main(folder: Path) -> None:
     run(sys.executable, "-m", "polykern", "new", folder / "demo", "--targets=sm_90")
     run(sys.executable, "-m", "polykern", "wheel", folder / "demo", "--machine=aarch64")
     pip_install(python, "--no-deps", *folder.glob("demo/dist/*.whl"))
-    run(python, "-m", "pytest", "-q", folder / "demo/tests")
+    run(python, *PYTEST, folder / "demo/tests")
 
     tests = sys.argv[1:] or [str(ROOT / f"tests/test_{name}.py") for name in TESTS]
-    run(python, "-m", "pytest", "-q", *tests, env={"CXX": str(toolchain.kit_cxx("aarch64"))})
+    run(python, *PYTEST, *tests, env={"CXX": str(toolchain.kit_cxx("aarch64"))})
 
 
 if __name__ == "__main__":
