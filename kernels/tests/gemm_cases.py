@@ -7,7 +7,6 @@ import ml_dtypes
 import numpy as np
 
 import polykern
-import polykern_kernels
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
 LAYOUTS = ["nt", "nn", "tn"]
@@ -106,7 +105,7 @@ def run(machine, case, out_dtype, shape, shifted=None, **options):
     }
     out = machine.output(shape, out_dtype, shifted == "out")
     with polykern.trace() as launches:
-        polykern_kernels.grouped_gemm(**arguments, out=out, **options)
+        machine.library.grouped_gemm_into(**arguments, out=out, **options)
     return machine.get(out), [launch.variant for launch in launches]
 
 

@@ -30,7 +30,8 @@ def variants(machine, case):
 @pytest.mark.parametrize(("element", "scaling"), KINDS)
 def test_every_variant(machine, layout, element, scaling):
     case = sample(dtype_of(machine, element), layout, [3, 0, 131], 272, 136, scaling, spare=(2, 5))
-    assert "plain_64x64" in (names := variants(machine, case))
+    names = variants(machine, case)
+    assert "plain_64x64" in names
     check(machine, case, names)
 
 

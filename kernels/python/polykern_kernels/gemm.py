@@ -61,8 +61,8 @@ def grouped_gemm(
 ) -> Array:
     """Multiply group by group. Group `g` is the rows `r = offsets[g]:offsets[g + 1]`.
 
-    "nt" gives `a[r] @ b[g].T` and "nn" `a[r] @ b[g]`, with zeros in the rows of no group. "tn" gives
-    the stack of `a[r].T @ b[r]`. FP8 operands need scales, whose shapes tell the mode.
+    "nt" gives `a[r] @ b[g].T` and "nn" `a[r] @ b[g]`, with zeros in the rows of no group. "tn"
+    gives the stack of `a[r].T @ b[r]`. FP8 operands need scales, whose shapes tell the mode.
     """
     result: Array
     if out is None:

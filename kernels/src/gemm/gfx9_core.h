@@ -9,7 +9,6 @@ template <class T>
 struct MfmaCore {
   template <class Item, int N>
   using Native = Item __attribute__((ext_vector_type(N)));
-  using Chunk = Native<long, 2>;
   using Sums = Native<float, 4>;
 
   /// A quarter of one row.
@@ -21,8 +20,7 @@ struct MfmaCore {
   __device__ static int column() { return lane() / 16 * 4; }
 
   __device__ static Fragment read_a(Panel<T> panel, int first) {
-    return {{panel.template read<Chunk>(first + row(0), lane() / 16),
-             panel.template read<Chunk>(first + row(0), lane() / 16 + 4)}};
+    return {{panel.read(first + row(0), lane() / 16), panel.read(first + row(0), lane() / 16 + 4)}};
   }
   __device__ static Fragment read_b(Panel<T> panel, int first) { return read_a(panel, first); }
 
@@ -49,7 +47,7 @@ struct MfmaCore {
       using Halves = Native<_Float16, 4>;
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
-        const long u = x[i], v = y[i];
+        const Native<uint32_t, 2> u{x[2 * i], x[2 * i + 1]}, v{y[2 * i], y[2 * i + 1]};
         // The FP8 instructions read the target's own encoding, as fp8_e4m3 and fp8_e5m2 do.
         if constexpr (std::is_same_v<T, bfloat16>) sum = PK_MFMA(16x16x16bf16_1k, Shorts, u, v);
         if constexpr (std::is_same_v<T, half>) sum = PK_MFMA(16x16x16f16, Halves, u, v);

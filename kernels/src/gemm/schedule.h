@@ -34,6 +34,20 @@ struct Tile {
   }
 };
 
+/// Tells the compiler that all lanes agree, so that it can use the warp's own registers.
+__device__ inline int uniform(int value) {
+#if PK_HIP
+  return __builtin_amdgcn_readfirstlane(value);
+#else
+  return shuffle(value, 0);
+#endif
+}
+
+__device__ inline Tile uniform(const Tile& tile) {
+  return {uniform(tile.group),  uniform(tile.row),   uniform(tile.rows),
+          uniform(tile.column), uniform(tile.start), uniform(tile.depth)};
+}
+
 /// A whole warp uses it together. Each lane holds one group of the current batch.
 class Schedule {
  public:

@@ -9,7 +9,7 @@ template <class T>
 struct MmaCore : RowMajorLanes {
   /// A quarter of each of two rows.
   struct Fragment {
-    Vec<uint32_t, 4> words[2][2];
+    Chunk words[2][2];
   };
 
   __device__ static Fragment read_a(Panel<T> panel, int first) {
@@ -50,8 +50,7 @@ struct MmaCore : RowMajorLanes {
     Fragment fragment;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      fragment.words[i / 2][i % 2] =
-          panel.template read<Vec<uint32_t, 4>>(row + i / 2 * apart, lane() % 4 * 2 + i % 2);
+      fragment.words[i / 2][i % 2] = panel.read(row + i / 2 * apart, lane() % 4 * 2 + i % 2);
     }
     return fragment;
   }

@@ -23,7 +23,8 @@ class Epilogue {
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const int row = min(row_of_scale(2 * thread() + i), tile.rows - 1);
-        const int column = first_column(tile) + thread() / warp_size * 16 + 8 * i + lane() / 4;
+        const int column =
+            first_column(tile) + thread() / warp_size * 16 + 8 * i + thread() / 4 % 8;
         a_scales_[i] = p.a_scales.at(tile.group, tile.row + row);
         b_scales_[i] = p.b_scales.at(tile.group, min(column, p.columns - 1));
       }
@@ -36,19 +37,22 @@ class Epilogue {
       store(control_.row_scales[consumer_] + 2 * thread(), a_scales_);
       sync_warpgroup(consumer_);
     }
-    const int line = lane() / 16 * 8 + lane() % 8;
-    const int chunk = (thread() / warp_size * 2 + lane() / 8 % 2) ^ lane() % 8;
+    const unsigned line = thread() / 16 % 2 * 8 + thread() % 8;
+    const unsigned chunk = (thread() / warp_size * 2 + thread() / 8 % 2) ^ thread() % 8;
+    const uint32_t place = line * 128 + chunk * 16;
+    const float* row_scales = control_.row_scales[consumer_] + thread() % 4 * 4;
     const int first_row = tile.out_row(plan_.problem);
     const bool stores = uniform(thread() / warp_size) == 0;
 #pragma unroll
     for (int row = 0; row < most_rows; row += out_rows) {
       if (row >= tile.rows) break;
-      const uint32_t box =
-          shared_address(&control_ + 1) + (consumer_ * M::out_boxes + next_box_) * out_box_bytes;
+      const uint32_t box = shared_address(&control_) + boxes_start +
+                           (consumer_ * M::out_boxes + next_box_) * out_box_bytes;
       next_box_ = next_box_ + 1 == M::out_boxes ? 0 : next_box_ + 1;
 #pragma unroll
       for (int part = 0; part < out_rows; part += 16) {
-        store_transposed(box + (part + line) * 128 + chunk * 16, results(sums, row + part));
+        store_transposed(box + place + part * 128,
+                         results(sums + (row + part) / 2, row_scales + row + part));
       }
       publish_box();
       // The same barrier tells everyone that the next box is free.
@@ -63,17 +67,17 @@ class Epilogue {
   }
 
  private:
-  __device__ static int thread() { return threadIdx.x % warpgroup; }
+  __device__ static unsigned thread() { return threadIdx.x % warpgroup; }
   __device__ int first_column(const Tile& tile) const {
     return tile.column + consumer_ * consumer_columns;
   }
 
-  __device__ Vec<uint32_t, 4> results(const float* sums, int row) const {
+  __device__ Vec<uint32_t, 4> results(const float* sums, const float* row_scales) const {
     Vec<float, 8> values;
 #pragma unroll
-    for (int i = 0; i < 8; ++i) values[i] = sums[row / 2 + i];
+    for (int i = 0; i < 8; ++i) values[i] = sums[i];
     if constexpr (scaled) {
-      const auto rows = load<4>(control_.row_scales[consumer_] + row + lane() % 4 * 4);
+      const auto rows = load<4>(row_scales);
 #pragma unroll
       for (int i = 0; i < 8; ++i) values[i] *= rows[i / 4 * 2 + i % 2] * b_scales_[i / 2 % 2];
     }
@@ -93,10 +97,7 @@ __device__ void consume(const Plan& plan, Control& control, int consumer) {
   Epilogue<M> epilogue(plan, control, consumer);
   for (;;) {
     ring.wait_until_full();
-    const Tile& sent = ring.tile();
-    const Tile tile{
-        uniform(sent.group), uniform(sent.row), uniform(sent.rows), uniform(sent.column), 0,
-        uniform(sent.depth)};
+    const Tile tile = uniform(ring.tile());
     if (!tile.rows) break;
     epilogue.prepare(tile);
     float sums[most_rows / 2] = {};

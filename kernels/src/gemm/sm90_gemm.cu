@@ -9,8 +9,8 @@ constexpr int threads = (1 + consumers) * warpgroup;
 
 template <class M>
 __global__ void __launch_bounds__(threads, 1) pipelined_kernel(const __grid_constant__ Plan plan) {
-  extern __shared__ Control controls[];
-  Control& control = controls[0];
+  extern __shared__ __align__(1024) char memory[];
+  Control& control = *reinterpret_cast<Control*>(memory);
   const int warp = uniform(warp_index());
 
   if (warp == 4 && lane() < plan.stages) {
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(threads, 1) pipelined_kernel(const __grid_cons
   arrive_in_cluster();
 
   if (warp < 4) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    shrink_registers<40>();
     if (warp < producer_warps<M>) {
       Schedule schedule(plan.problem, plan.tiling);
       wait_for_cluster();
@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(threads, 1) pipelined_kernel(const __grid_cons
       wait_for_cluster();
     }
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    grow_registers<232>();
     zero_spare_rows(plan.problem, threadIdx.x - warpgroup, consumers * warpgroup);
     wait_for_cluster();
     sync_warp();

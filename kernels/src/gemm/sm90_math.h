@@ -1,10 +1,15 @@
 // A consumer's loop over the steps of one tile, with wgmma.
 #pragma once
 
+#include "gemm/sm90_wgmma.h"
 #include "sm90_pipeline.h"
-#include "sm90_wgmma.h"
 
 namespace pk::kernels::gemm {
+
+/// The low half of a descriptor: the operand's start, and how far apart its boxes of 64 lines are.
+__device__ inline uint32_t descriptor(uint32_t address) {
+  return (address >> 4 & 0x3fff) | (64 * 128 / 16) << 16;
+}
 
 /// 16-bit types add up inside the tensor cores, one step behind the next.
 template <class M, int Rows>
@@ -24,7 +29,7 @@ __device__ void add_directly(float* sums, Ring<M>& ring, int consumer, int steps
 
 /// Adds one step of `Rows` rows, from `First` on. The `Last` part of a step frees its stage.
 template <class M, int First, int Rows, bool Last>
-__device__ void fold(float* sums, const Ring<M>& ring, int consumer, int cluster) {
+__device__ void fold(float* sums, float* part, const Ring<M>& ring, int consumer, int cluster) {
   // Only some scales fit in registers while the product runs. The rest follow as those are used.
   constexpr int count = Rows / 16, ahead = count < 4 ? count : 4;
   Vec<float, 4> scales[count];
@@ -34,7 +39,6 @@ __device__ void fold(float* sums, const Ring<M>& ring, int consumer, int cluster
   };
 #pragma unroll
   for (int i = 0; i < ahead; ++i) read(i);
-  float part[Rows / 2];
   whole_step<typename M::Element, Rows>(part, descriptor(ring.b(consumer)),
                                         descriptor(ring.a()) + First * step_bytes / 16);
   if (Last && !M::blockwise) ring.empty().arrive_in(lane(), cluster);
@@ -47,6 +51,7 @@ __device__ void fold(float* sums, const Ring<M>& ring, int consumer, int cluster
     }
     if (i + ahead < count) read(i + ahead);
   }
+  pin<Rows>(sums + First / 2);  // Or two parts would need registers at once.
   if (Last && M::blockwise) {
     sync_warp();
     ring.empty().arrive_in(lane(), cluster);
@@ -58,12 +63,13 @@ __device__ void fold(float* sums, const Ring<M>& ring, int consumer, int cluster
 template <class M, int Rows>
 __device__ void add_by_folding(float* sums, Ring<M>& ring, int consumer, int steps, int cluster) {
   constexpr int first = Rows <= 128 ? Rows : (Rows + 16) / 32 * 16;
+  float part[first / 2] = {};
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
     ring.wait_until_full();
-    fold<M, 0, first, first == Rows>(sums, ring, consumer, cluster);
+    fold<M, 0, first, first == Rows>(sums, part, ring, consumer, cluster);
     if constexpr (first < Rows) {
-      fold<M, first, Rows - first, true>(sums, ring, consumer, cluster);
+      fold<M, first, Rows - first, true>(sums, part, ring, consumer, cluster);
     }
   }
 }

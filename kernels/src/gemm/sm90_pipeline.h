@@ -5,8 +5,8 @@
 // free. So a tile costs what its own rows cost, however few a group has.
 #pragma once
 
+#include "gemm/sm90_ptx.h"
 #include "schedule.h"
-#include "sm90_ptx.h"
 
 namespace pk::kernels::gemm {
 
@@ -49,18 +49,20 @@ __device__ inline Corner window(int column, int row, int count, int box_rows) {
 
 /// Scales of A are kept in an order that gives a consumer's lane its four of each 16 side by side.
 __device__ inline int row_of_scale(int position) {
-  return position & ~14 | position >> 1 & 6 | position << 2 & 8;
+  return (position & ~14) | (position >> 1 & 6) | (position << 2 & 8);
 }
 
 /// The start of shared memory. Boxes of results follow it, and then the stages.
-struct alignas(1024) Control {
+struct Control {
   uint64_t full[most_stages], empty[most_stages];
   Tile tiles[most_stages];  ///< A tile travels with its first step.
   alignas(16) float row_scales[consumers][most_rows];
 };
 
+/// A swizzled box starts on a multiple of 1024 bytes.
+inline constexpr int boxes_start = ceil_div(sizeof(Control), 1024) * 1024;
 template <class M>
-inline constexpr int stages_start = sizeof(Control) + consumers * M::out_boxes * out_box_bytes;
+inline constexpr int stages_start = boxes_start + consumers * M::out_boxes * out_box_bytes;
 
 /// One thread's position in the ring of stages. A stage holds B, then any scales, then A.
 template <class M>
@@ -71,7 +73,11 @@ class Ring {
   __device__ Barrier full() const { return {shared_address(control_.full) + 8 * stage_}; }
   __device__ Barrier empty() const { return {shared_address(control_.empty) + 8 * stage_}; }
   __device__ void wait_until_full() const { full().wait(parity_); }
+#ifdef GEMM_DEV
+  __device__ void wait_until_empty() const { empty().wait_bounded(parity_ ^ 1); }
+#else
   __device__ void wait_until_empty() const { empty().wait(parity_ ^ 1); }
+#endif
 
   __device__ Tile& tile() const { return control_.tiles[stage_]; }
   __device__ uint32_t b(int consumer) const {

@@ -81,7 +81,7 @@ __device__ void produce(const Plan& plan, Control& control, Schedule& schedule) 
   BlockScales scales;
 
   for (int index = blockIdx.x >> shift;; index += gridDim.x >> shift) {
-    Tile tile = schedule.find(index);
+    Tile tile = uniform(schedule.find(index));
     tile.column += rank * block_columns;
     if (!tile.rows) break;
     const int boxes = (tile.rows + plan.a_box - 1u) / plan.a_box;
@@ -104,10 +104,13 @@ __device__ void produce(const Plan& plan, Control& control, Schedule& schedule) 
   // A tile without rows tells the consumers to stop.
   ring.wait_until_empty();
   if (loads && elect()) {
-    ring.tile().rows = 0;
+    ring.tile() = {};
     ring.full().arrive();
   }
   if (M::blockwise && lane() == 0) ring.full().arrive();
+#ifdef GEMM_DEV
+  for (int i = 1; i < plan.stages; ++i) ring.advance(), ring.wait_until_empty();
+#endif
 }
 
 }  // namespace pk::kernels::gemm

@@ -11,14 +11,21 @@ __device__ inline uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-/// Tells the compiler that all lanes agree, so that it can use the warp's own registers.
-__device__ inline int uniform(int value) { return __shfl_sync(all_lanes, value, 0); }
-
 /// True in one lane of a whole warp, always the same one.
 __device__ inline bool elect() {
   uint32_t elected;
   asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
   return elected;
+}
+
+/// A warpgroup hands registers to the block's others, or takes theirs.
+template <int Count>
+__device__ void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Count));
+}
+template <int Count>
+__device__ void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Count));
 }
 
 /// A phase ends when all arrivals, and all the bytes that they announced, have come.
@@ -39,14 +46,14 @@ struct Barrier {
   __device__ void arrive_in(int rank, int blocks) const {
     asm volatile(
         "{.reg .pred p; .reg .b32 remote; setp.lt.s32 p, %1, %2;"
-        "@p mapa.shared::cluster.u32 remote, %0, %1;"
+        "mapa.shared::cluster.u32 remote, %0, %1;"
         "@p mbarrier.arrive.shared::cluster.b64 _, [remote];}" ::"r"(address),
         "r"(rank), "r"(blocks)
         : "memory");
   }
   /// Waits for the end of a phase. A new barrier counts as having ended one of parity 1.
-  __device__ void wait(int parity) const {
 #ifdef GEMM_DEV
+  __device__ void wait_bounded(int parity) const {
     asm volatile(
         "{.reg .pred p; .reg .b64 t0, t1; mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
         "@p bra.uni done; mov.u64 t0, %%clock64; again: mov.u64 t1, %%clock64; sub.u64 t1, t1, t0;"
@@ -55,8 +62,9 @@ struct Barrier {
         "@!p bra.uni again; done:}" ::"r"(address),
         "r"(parity)
         : "memory");
-    return;
+  }
 #endif
+  __device__ void wait(int parity) const {
     asm volatile(
         "{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
         "@!p bra.uni again;}" ::"r"(address),

@@ -4,14 +4,9 @@
 // operand by `N` of the right one, into `N / 2` registers of each thread.
 #pragma once
 
-#include "sm90_ptx.h"
+#include "gemm/sm90_ptx.h"
 
 namespace pk::kernels::gemm {
-
-/// The low half of a descriptor: the operand's start, and how far apart its boxes of 64 lines are.
-__device__ inline uint32_t descriptor(uint32_t address) {
-  return (address >> 4 & 0x3fff) | (64 * 128 / 16) << 16;
-}
 
 // An instruction's text lists each of its registers, which a template cannot do.
 #define PK_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7"
@@ -30,24 +25,25 @@ __device__ inline uint32_t descriptor(uint32_t address) {
 #define PK_NAMES_224 PK_NAMES_208 ", %104, %105, %106, %107, %108, %109, %110, %111"
 #define PK_NAMES_240 PK_NAMES_224 ", %112, %113, %114, %115, %116, %117, %118, %119"
 #define PK_NAMES_256 PK_NAMES_240 ", %120, %121, %122, %123, %124, %125, %126, %127"
-#define PK_EIGHT(c, i) \
-  c(d[i]), c(d[i + 1]), c(d[i + 2]), c(d[i + 3]), c(d[i + 4]), c(d[i + 5]), c(d[i + 6]), c(d[i + 7])
-#define PK_SUMS_16(c) PK_EIGHT(c, 0)
-#define PK_SUMS_32(c) PK_SUMS_16(c), PK_EIGHT(c, 8)
-#define PK_SUMS_48(c) PK_SUMS_32(c), PK_EIGHT(c, 16)
-#define PK_SUMS_64(c) PK_SUMS_48(c), PK_EIGHT(c, 24)
-#define PK_SUMS_80(c) PK_SUMS_64(c), PK_EIGHT(c, 32)
-#define PK_SUMS_96(c) PK_SUMS_80(c), PK_EIGHT(c, 40)
-#define PK_SUMS_112(c) PK_SUMS_96(c), PK_EIGHT(c, 48)
-#define PK_SUMS_128(c) PK_SUMS_112(c), PK_EIGHT(c, 56)
-#define PK_SUMS_144(c) PK_SUMS_128(c), PK_EIGHT(c, 64)
-#define PK_SUMS_160(c) PK_SUMS_144(c), PK_EIGHT(c, 72)
-#define PK_SUMS_176(c) PK_SUMS_160(c), PK_EIGHT(c, 80)
-#define PK_SUMS_192(c) PK_SUMS_176(c), PK_EIGHT(c, 88)
-#define PK_SUMS_208(c) PK_SUMS_192(c), PK_EIGHT(c, 96)
-#define PK_SUMS_224(c) PK_SUMS_208(c), PK_EIGHT(c, 104)
-#define PK_SUMS_240(c) PK_SUMS_224(c), PK_EIGHT(c, 112)
-#define PK_SUMS_256(c) PK_SUMS_240(c), PK_EIGHT(c, 120)
+#define PK_EIGHT(i)                                                                           \
+  "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), \
+      "+f"(d[i + 6]), "+f"(d[i + 7])
+#define PK_SUMS_16 PK_EIGHT(0)
+#define PK_SUMS_32 PK_SUMS_16, PK_EIGHT(8)
+#define PK_SUMS_48 PK_SUMS_32, PK_EIGHT(16)
+#define PK_SUMS_64 PK_SUMS_48, PK_EIGHT(24)
+#define PK_SUMS_80 PK_SUMS_64, PK_EIGHT(32)
+#define PK_SUMS_96 PK_SUMS_80, PK_EIGHT(40)
+#define PK_SUMS_112 PK_SUMS_96, PK_EIGHT(48)
+#define PK_SUMS_128 PK_SUMS_112, PK_EIGHT(56)
+#define PK_SUMS_144 PK_SUMS_128, PK_EIGHT(64)
+#define PK_SUMS_160 PK_SUMS_144, PK_EIGHT(72)
+#define PK_SUMS_176 PK_SUMS_160, PK_EIGHT(80)
+#define PK_SUMS_192 PK_SUMS_176, PK_EIGHT(88)
+#define PK_SUMS_208 PK_SUMS_192, PK_EIGHT(96)
+#define PK_SUMS_224 PK_SUMS_208, PK_EIGHT(104)
+#define PK_SUMS_240 PK_SUMS_224, PK_EIGHT(112)
+#define PK_SUMS_256 PK_SUMS_240, PK_EIGHT(120)
 
 // The high half says that 8 lines take 1024 bytes, and are swizzled as TMA leaves them.
 #define PK_BEGIN(left, right)                                                     \
@@ -69,7 +65,7 @@ __device__ inline uint32_t descriptor(uint32_t address) {
   if constexpr (N == n && std::is_same_v<T, Type>)                                                 \
   asm volatile(PK_BEGIN(left, right) PK_WGMMA(n, types, "1, 1, 1, " lt ", " rt)                    \
                    PK_THRICE(PK_NEXT(lt, rt) PK_WGMMA(n, types, "1, 1, 1, " lt ", " rt)) PK_END(1) \
-               : PK_SUMS_##n("+f")                                                                 \
+               : PK_SUMS_##n                                                                       \
                : "r"(l), "r"(r), "n"(int{LeftTransposed}), "n"(int{RightTransposed})               \
                : "memory")
 #define PK_ADD(n, left, right, lt, rt)                                        \
@@ -97,20 +93,28 @@ __device__ void start_step(float* d, uint32_t l, uint32_t r) {
   PK_ADD(256, 128, 129, 130, 131);
 }
 
-/// Waits for the last step. The compiler must be told that `d` changes until then.
+/// Keeps the compiler from moving arithmetic on `d` across this point.
+template <int N>
+__device__ void pin(float* d) {
+#pragma unroll
+  for (int i = 0; i < N / 2; i += 8) asm volatile("" : PK_EIGHT(i));
+}
+
 template <int N>
 __device__ void finish_steps(float* d) {
   asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-#pragma unroll
-  for (int i = 0; i < N / 2; i += 8) asm volatile("" : PK_EIGHT("+f", i));
+  pin<N>(d);
 }
 
-#define PK_SET_AS(Type, types, n, left, right)                                          \
-  if constexpr (N == n && std::is_same_v<T, Type>)                                      \
-  asm volatile(PK_BEGIN(left, right) PK_WGMMA(n, types, "0, 1, 1")                      \
-                   PK_THRICE(PK_NEXT("0", "0") PK_WGMMA(n, types, "1, 1, 1")) PK_END(0) \
-               : PK_SUMS_##n("=f")                                                      \
-               : "r"(l), "r"(r)                                                         \
+// The first instruction ignores `d`. If the assembler could see that, it would move each part to
+// other registers, and spill.
+#define PK_SET_AS(Type, types, n, left, right)                                              \
+  if constexpr (N == n && std::is_same_v<T, Type>)                                          \
+  asm volatile(PK_BEGIN(left, right) ".reg .pred never; setp.eq.u32 never, l, r;" PK_WGMMA( \
+                   n, types, "never, 1, 1")                                                 \
+                   PK_THRICE(PK_NEXT("0", "0") PK_WGMMA(n, types, "1, 1, 1")) PK_END(0)     \
+               : PK_SUMS_##n                                                                \
+               : "r"(l), "r"(r)                                                             \
                : "memory")
 #define PK_SET(n, left, right)                              \
   PK_SET_AS(fp8_e4m3, "k32.f32.e4m3.e4m3", n, left, right); \

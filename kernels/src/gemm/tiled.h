@@ -20,21 +20,26 @@ struct Block {
 };
 
 template <class T>
-__device__ Operand<T> operand_a(const Problem& p, const Tile& tile) {
-  const int64_t first = p.variable_k() ? int64_t{tile.start} * p.a_columns + tile.row
-                                       : int64_t{tile.row} * p.a_columns;
-  return {static_cast<const T*>(p.a) + first, p.a_columns, tile.rows, tile.depth, p.variable_k()};
+__device__ Operand<T> operand_a(const Problem& p, const Tile tile) {
+  const T* a = static_cast<const T*>(p.a);
+  const int64_t pitch = p.a_columns;
+  if (p.variable_k()) {
+    return {a + tile.start * pitch + tile.row, p.a_columns, tile.depth, tile.rows, true};
+  }
+  return {a + tile.row * pitch, p.a_columns, tile.rows, tile.depth, false};
 }
 
 template <class T>
-__device__ Operand<T> operand_b(const Problem& p, const Tile& tile) {
+__device__ Operand<T> operand_b(const Problem& p, const Tile tile) {
+  const T* b = static_cast<const T*>(p.b);
   const int64_t group = tile.group;
-  const int64_t line = p.layout == Layout::nt   ? group * p.columns + tile.column
-                       : p.layout == Layout::nn ? group * p.a_columns
-                                                : tile.start;
-  const bool transposed = p.layout != Layout::nt;
-  return {static_cast<const T*>(p.b) + line * p.b_columns() + (transposed ? tile.column : 0),
-          p.b_columns(), p.columns - tile.column, tile.depth, transposed};
+  const int columns = p.columns - tile.column;
+  if (p.layout == Layout::nt) {
+    const int64_t line = group * p.columns + tile.column;
+    return {b + line * p.a_columns, p.a_columns, columns, tile.depth, false};
+  }
+  const int64_t line = p.variable_k() ? tile.start : group * p.a_columns;
+  return {b + line * p.columns + tile.column, p.columns, tile.depth, columns, true};
 }
 
 /// The sums that one warp keeps.
@@ -48,8 +53,8 @@ class WarpTile {
   __device__ WarpTile(const Problem& p, const Tile& tile)
       : p_(p),
         tile_(tile),
-        row_(warp_index() / Shape::across * down * slab),
-        column_(warp_index() % Shape::across * across * slab),
+        row_(uniform(warp_index()) / Shape::across * down * slab),
+        column_(uniform(warp_index()) % Shape::across * across * slab),
         first_block_(folds && p.blockwise && p.variable_k() ? blocks_before(p, tile.group) : 0) {}
 
   __device__ void prepare(int step) {
@@ -97,7 +102,7 @@ class WarpTile {
         }
         const auto results = round_results(p_, values);
         if (!wide) {
-          store_first(out + column(j), results, p_.columns - column(j));
+          scatter(out + column(j), bit_cast<uint64_t>(results), p_.columns - column(j));
         } else if (column(j) < p_.columns) {
           store(out + column(j), results);
         }
@@ -106,6 +111,12 @@ class WarpTile {
   }
 
  private:
+  /// `store_first` as a loop, which keeps the code small.
+  __device__ static void scatter(uint16_t* out, uint64_t results, int rest) {
+#pragma unroll 1
+    for (int i = 0; i < min(rest, 4); ++i) out[i] = static_cast<uint16_t>(results >> 16 * i);
+  }
+
   /// Within the tile.
   __device__ int row(int i, int run) const { return row_ + i * slab + Core::row(run); }
   /// Within the result.
@@ -135,24 +146,26 @@ class WarpTile {
   }
 
   const Problem& p_;
-  const Tile& tile_;
+  const Tile tile_;
   const int row_, column_, first_block_;
   Run sums_[down][across][runs] = {};
   float a_scales_[down * runs], b_scales_[4 * across];
 };
 
 /// A block per tile. The grid has room for the most tiles that the groups can make.
+/// On AMD, the bounds ask for two waves per SIMD.
 template <class T, class Core, class Shape>
-__global__ void __launch_bounds__(Shape::threads) tiled_kernel(const Problem p) {
-  extern __shared__ Vec<uint32_t, 4> panels[];
+__global__ void __launch_bounds__(Shape::threads, PK_HIP ? 2 : 1) tiled_kernel(const Problem p) {
+  extern __shared__ Chunk panels[];
   constexpr int depth = Panel<T>::depth;
 
   zero_spare_rows(p, threadIdx.x, Shape::threads);
-  const Tile tile = Schedule(p, {Shape::rows, Shape::columns}).find(blockIdx.x);
+  const Tile tile = uniform(Schedule(p, {Shape::rows, Shape::columns}).find(blockIdx.x));
   if (!tile.rows) return;
 
-  Loader<T, Shape::rows, Shape::threads> a(operand_a<T>(p, tile));
-  Loader<T, Shape::columns, Shape::threads> b(operand_b<T>(p, tile));
+  const Operand<T> a = operand_a<T>(p, tile), b = operand_b<T>(p, tile);
+  Loader<T, Shape::rows, Shape::threads> a_loader;
+  Loader<T, Shape::columns, Shape::threads> b_loader;
   WarpTile<T, Core, Shape> sums(p, tile);
   const int steps = ceil_div(tile.depth, depth);
   // A step adds what the one before it fetched. Step -1 only fetches.
@@ -163,14 +176,14 @@ __global__ void __launch_bounds__(Shape::threads) tiled_kernel(const Problem p) 
     const Panel<T> a_panel{buffer}, b_panel{buffer + Shape::rows * depth};
     if (step >= 0) {
       if (Shape::buffers == 1) __syncthreads();
-      a.commit(a_panel);
-      b.commit(b_panel);
+      a_loader.commit(a_panel, a.transposed);
+      b_loader.commit(b_panel, b.transposed);
       sums.prepare(step);
       __syncthreads();
     }
     if (step + 1 < steps) {
-      a.fetch((step + 1) * depth);
-      b.fetch((step + 1) * depth);
+      a_loader.fetch(a, (step + 1) * depth);
+      b_loader.fetch(b, (step + 1) * depth);
     }
     if (step >= 0) sums.add(a_panel, b_panel);
   }
