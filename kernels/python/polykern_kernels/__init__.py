@@ -2,6 +2,9 @@
 
 TYPE_CHECKING = False  # Importing typing takes longer than importing this package.
 if TYPE_CHECKING:
+    from polykern_kernels.comm import Communicator as Communicator
+    from polykern_kernels.comm import Exchange as Exchange
+    from polykern_kernels.comm import select_all_reduce as select_all_reduce
     from polykern_kernels.gemm import grouped_gemm as grouped_gemm
     from polykern_kernels.gemm import grouped_gemm_tile as grouped_gemm_tile
     from polykern_kernels.quantize import quantize_blockwise as quantize_blockwise
@@ -12,10 +15,13 @@ if TYPE_CHECKING:
 
 # A family's module is imported on first use, so a build may leave out any of them.
 _FAMILIES = {
+    "Communicator": "comm",
+    "Exchange": "comm",
     "grouped_gemm": "gemm",
     "grouped_gemm_tile": "gemm",
     "quantize_blockwise": "quantize",
     "reduce_rows": "reduce",
+    "select_all_reduce": "comm",
     "swizzle_scales": "swizzle",
     "swizzled_shape": "swizzle",
     "unswizzle_scales": "swizzle",

@@ -1,0 +1,103 @@
+// The barrier between ranks. The last block of a kernel to finish meets the other ranks, so one
+// warp is all that ever waits: grids need not be resident, nor of one size on all ranks.
+#pragma once
+
+#include "../group.h"
+#include "signal.h"
+
+namespace pk::kernels {
+
+/// A flag holds the low bits of an epoch, then this bit, then most of the call's digest.
+inline constexpr uint64_t gave_up = 1 << 16, epoch_mask = gave_up - 1;
+
+/// Whether an earlier barrier failed. The other ranks' memory is then off limits.
+__device__ inline bool failed(const Group& group) { return group.own().failed; }
+
+/// One whole warp calls.
+__device__ inline void copy_call(Call& to, const Call& from) {
+#pragma unroll 1
+  for (unsigned i = lane(); i < sizeof(Call); i += warp_size) {
+    reinterpret_cast<char*>(&to)[i] = reinterpret_cast<const char*>(&from)[i];
+  }
+}
+
+/// Tells the host, and stops this rank for good. One whole warp calls.
+__device__ inline void give_up(const Group& group, Fault fault, LaneMask ranks) {
+  copy_call(group.report->ours, group.call);
+  if (fault == Fault::disagreement) {
+    copy_call(group.report->theirs, group.control(first_lane(ranks)).call);
+  }
+  sync_warp();
+  if (lane() == 0) {
+    group.own().failed = 1;
+    group.report->ranks = static_cast<uint32_t>(ranks);
+    store_release<Scope::system>(&group.report->fault, static_cast<uint32_t>(fault));
+  }
+  // Every rank sees a disagreement for itself. Of other faults, they learn here.
+  if (lane() < group.size && fault != Fault::disagreement && fault != Fault::abandoned) {
+    for (auto& inbox : group.control(lane()).inboxes) post(&inbox[group.rank], gave_up);
+  }
+  sync_warp();
+}
+
+__device__ inline Fault await(const uint64_t* flag, uint64_t expected, uint64_t deadline) {
+  for (;;) {
+    const uint64_t seen = load_acquire<Scope::system>(flag);
+    if (seen == expected) return Fault::none;
+    if (seen & gave_up) return Fault::abandoned;
+    if (((seen ^ expected) & epoch_mask) == 0) return Fault::disagreement;
+    const uint64_t now = now_ns();
+    if (now >= deadline) return Fault::timeout;
+    rest(flag, seen, deadline - now);
+  }
+}
+
+/// Returns once every rank has come with the same call, or gives up. One whole warp calls.
+__device__ inline void meet(const Group& group) {
+  Control& own = group.own();
+  const uint32_t epoch = own.epoch + 1;
+  if (own.failed) return;
+  copy_call(own.call, group.call);
+  sync_warp();
+
+  const int peer = lane();
+  const uint64_t flag = group.digest * 2 * gave_up | (epoch & epoch_mask);
+  if (peer < group.size) post(&group.control(peer).inboxes[epoch % 2][group.rank], flag);
+  if (lane() == 0) own.epoch = epoch;
+  const uint64_t deadline = now_ns() + group.patience_ns;
+  sync_warp();
+
+  Fault fault = Fault::none;
+  if (peer < group.size) fault = await(&own.inboxes[epoch % 2][peer], flag, deadline);
+  sync_warp();
+  if (!warp_any(fault != Fault::none)) return;
+  // A disagreement can explain a timeout, and a timeout why others gave up.
+  const Fault cause = warp_any(fault == Fault::disagreement) ? Fault::disagreement
+                      : warp_any(fault == Fault::timeout)    ? Fault::timeout
+                                                             : Fault::abandoned;
+  give_up(group, cause, ballot(fault == cause));
+}
+
+/// Every thread calls this after its work. It is true in one warp, once all that work is visible.
+__device__ inline bool finishes_last(const Group& group) {
+#if PK_HIP
+  __threadfence_system();  // A block's barrier does not wait for its stores to land.
+#endif
+  __syncthreads();
+  if (warp_index() != 0) return false;
+  if (gridDim.x == 1) return true;
+  bool is_last = false;
+  if (lane() == 0) {
+    __threadfence_system();
+    is_last = atomicInc(&group.own().finished_blocks, gridDim.x - 1) == gridDim.x - 1;
+    if (is_last) __threadfence();
+  }
+  return warp_any(is_last);
+}
+
+/// Ends a kernel. What follows it on the stream sees what every rank did up to its own call.
+__device__ inline void finish(const Group& group) {
+  if (finishes_last(group)) meet(group);
+}
+
+}  // namespace pk::kernels

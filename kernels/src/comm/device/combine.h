@@ -1,0 +1,160 @@
+// The kernels of combine. The first offers this rank's rows, and the second sums its tokens' rows.
+#pragma once
+
+#include <polykern_kernels/quantize.h>
+#include <polykern_kernels/reduce.h>
+
+#include <bit>
+
+#include "barrier.h"
+#include "grid.h"
+
+namespace pk::kernels {
+
+inline constexpr int combine_threads = 256, combine_width = 8;
+
+struct OfferProblem {
+  const int* count;
+  int64_t given;      ///< The rows that `y` and `weights` have.
+  const bfloat16* y;  ///< Null if the rows are in place already.
+  const float* weights;
+  void* wire;
+  float *wire_scales, *wire_weights;
+  unsigned columns, scale_count;
+  int top_k;
+};
+
+/// Each run of `Block / combine_width` lanes takes a block. Blocks are numbered as scales are.
+template <int Block, bool Wide>
+__device__ void quantize_rows(const OfferProblem& p, unsigned blocks) {
+  constexpr int width = combine_width, pieces = Wide ? 4 : 1;
+  constexpr unsigned lanes = Block / width, runs = warp_size / lanes;
+  for (unsigned first = grid_warp() * runs * pieces; first < blocks;
+       first += grid_warps() * runs * pieces) {
+    Vec<bfloat16, width> values[pieces] = {};
+    int64_t starts[pieces];
+    int counts[pieces];
+#pragma unroll
+    for (int i = 0; i < pieces; ++i) {
+      const unsigned block = first + i * runs + lane() / lanes;
+      const unsigned column = block % p.scale_count * Block + lane() % lanes * width;
+      starts[i] = int64_t{block / p.scale_count} * p.columns + column;
+      counts[i] = block < blocks ? static_cast<int>(p.columns - column) : 0;
+      if (counts[i] > 0) values[i] = read<width, Wide>(p.y + starts[i], counts[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < pieces; ++i) {
+      const Quantized<width> result = quantize<Block>(values[i]);
+      if (counts[i] <= 0) continue;
+      write<Wide>(static_cast<fp8_e4m3*>(p.wire) + starts[i], result.values, counts[i]);
+      if (lane() % lanes == 0) p.wire_scales[first + i * runs + lane() / lanes] = result.scale;
+    }
+  }
+}
+
+/// Copies or, with a `Block` size, quantises the rows to where the other ranks can read them.
+template <int Block, bool Wide>
+__global__ void __launch_bounds__(combine_threads, 4)
+    offer_kernel(const __grid_constant__ Group group, const OfferProblem p) {
+  const int64_t count = *p.count;
+  const bool fits = count >= 0 && count <= p.given;
+  const int64_t rows = fits ? count : 0;
+  if constexpr (Block) {
+    quantize_rows<Block, Wide>(p, static_cast<unsigned>(rows * p.scale_count));
+  } else if (p.y) {
+    Copy{p.y, p.wire, rows * p.columns * int64_t{sizeof(bfloat16)}}.run();
+  }
+  if (p.weights) Copy{p.weights, p.wire_weights, rows * p.top_k * int64_t{sizeof(float)}}.run();
+  if (!finishes_last(group)) return;
+  if (fits) return meet(group);
+  if (!warp_any(failed(group))) give_up(group, Fault::too_few_rows, LaneMask{1} << group.rank);
+}
+
+struct CombineProblem {
+  Spans spans;
+  const int* places;
+  Peers wire, wire_scales, wire_weights;
+  bfloat16* out;
+  float* out_weights;
+  int64_t tokens;
+  unsigned capacity, columns, scale_count;
+  int top_k, block_shift;
+};
+
+/// A token's slots. Where their number is not `TopK`, the live ones close up: there is at most one
+/// for each rank, and their order stays.
+template <int TopK>
+struct Slots {
+  static constexpr int size = TopK ? TopK : max_ranks;
+
+  __device__ Slots(const CombineProblem& p, int64_t token, unsigned ranks) {
+    unsigned own_rank = ranks, own_row = 0;
+    if (lane() < p.top_k) {
+      const int* place = p.places + 2 * (token * p.top_k + lane());
+      own_rank = place[0];
+      own_row = place[1];
+    }
+    const bool is_live = own_rank < ranks && own_row < p.capacity;
+    const int own = is_live ? static_cast<int>(own_row * max_ranks + own_rank) : -1;
+    LaneMask rest = TopK ? 0 : ballot(is_live);
+#pragma unroll
+    for (int i = 0; i < size; ++i, rest &= rest - 1) {
+      const int place = shuffle(own, TopK ? i : first_lane(rest));
+      packed[i] = TopK || rest ? place : -1;
+    }
+  }
+
+  __device__ bool live(int slot) const { return packed[slot] >= 0; }
+  /// The slot's row of an array that has `columns` of them.
+  template <class T>
+  __device__ const T* row(int slot, const Peers& array, unsigned columns) const {
+    const unsigned place = packed[slot];
+    return array.at<T>(place % max_ranks) + uint64_t{place / max_ranks} * columns;
+  }
+
+  int packed[size];
+};
+
+template <int Block>
+inline constexpr int shift_of = std::countr_zero(unsigned{Block});
+
+// Unless it is told that few blocks will do, nvcc saves registers by loading one row at a time.
+template <class T, int TopK, int Block, bool Wide>
+__global__ void __launch_bounds__(combine_threads, 3)
+    combine_kernel(const __grid_constant__ Group group, const __grid_constant__ CombineProblem p) {
+  constexpr int width = combine_width, size = Slots<TopK>::size;
+  if (failed(group)) {
+    if (p.out_weights) poison(p.out_weights, p.tokens * p.top_k);
+    return poison(p.out, p.tokens * p.columns);
+  }
+  for (unsigned span = grid_warp(); span < p.spans.count; span += grid_warps()) {
+    const int64_t token = span / p.spans.per_token;
+    const unsigned begin = span % p.spans.per_token * p.spans.length;
+    const unsigned end = min(begin + p.spans.length, p.columns);
+    const Slots<TopK> slots(p, token, group.size);
+#pragma unroll 1
+    for (unsigned column = begin + width * lane(); column < end; column += width * warp_size) {
+      const unsigned block = column >> (Block ? shift_of<Block> : p.block_shift);
+      Vec<float, width> sum{};
+      add_terms<size, Wide>(sum, end - column, [&](int i) {
+        Term<T> term{slots.live(i), slots.template row<T>(i, p.wire, p.columns) + column, nullptr};
+        if constexpr (sizeof(T) == 1) {
+          term.scale = slots.template row<float>(i, p.wire_scales, p.scale_count) + block;
+        }
+        return term;
+      });
+      write<Wide>(p.out + token * p.columns + column, convert<bfloat16>(sum), end - column);
+    }
+    if (p.out_weights && begin == 0 && lane() < p.top_k) {
+      Vec<float, 1> sum{};
+      add_terms<size, true>(sum, 1, [&](int i) {
+        const float* weights = slots.template row<float>(i, p.wire_weights, p.top_k);
+        return Term<float>{slots.live(i), weights + lane(), nullptr};
+      });
+      p.out_weights[token * p.top_k + lane()] = sum[0];
+    }
+  }
+  finish(group);
+}
+
+}  // namespace pk::kernels
