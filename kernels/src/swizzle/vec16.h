@@ -16,7 +16,7 @@ using Words = Vec<uint32_t, 4>;
 /// A thread moves 16 columns of the rows r, r + 32, r + 64 and r + 96. As 32-bit words these are a
 /// 4x4 matrix, whose transpose is four vectors of the swizzled array.
 template <Direction Way, class Tuning>
-__global__ void __launch_bounds__(32 * Tuning::across)
+__global__ void __launch_bounds__(32 * Tuning::across, 4)
     vec16_kernel(const SwizzleProblem p, unsigned blocks_per_tile) {
   constexpr bool forward = Way == Direction::swizzle;
   constexpr int across = Tuning::across, pieces = Tuning::pieces;
