@@ -1,10 +1,12 @@
 """Building a kernel package's one ordinary wheel, with the compilers that make it portable."""
 
+import contextlib
 import hashlib
 import os
 import platform
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -40,8 +42,8 @@ def compile_wheel(
         "POLYKERN_TARGETS": " ".join(targets),
         "POLYKERN_PER_TARGET": "OFF" if fat else "ON",
     }
-    # CMake cannot change a build folder's compilers.
-    key = repr((host.cxx, CMAKE_DIR, os.environ["POLYKERN_TOOLCHAIN"]))
+    # CMake cannot move a build folder, nor change its compilers.
+    key = repr((project, CMAKE_DIR, host.cxx, _gpu_compilers(host)))
     folder = project / "build" / f"wheel-{hashlib.sha256(os.fsencode(key)).hexdigest()[:8]}"
     defines = {"polykern_DIR": CMAKE_DIR, "POLYKERN_PYTHON": sys.executable}
     if machine != platform.machine():
@@ -63,7 +65,9 @@ def compile_wheel(
             wheel = archive.read(Path(builder.build("wheel", output, settings)))
     except (build.BuildException, build.BuildBackendException) as error:
         raise BuildError(f"cannot build {project}: {error}") from None
-    check_no_paths(wheel, [project, ROOT, toolchain.cache_dir(), Path(sys.prefix)])
+    check_no_paths(
+        wheel, [project, ROOT, toolchain.cache_dir(), Path(sysconfig.get_path("purelib"))]
+    )
     return wheel
 
 
@@ -77,6 +81,16 @@ def _portable_host(targets: Sequence[str], machine: str) -> toolchain.Host:
             "POLYKERN_TOOLCHAIN unset."
         )
     return host
+
+
+def _gpu_compilers(host: toolchain.Host) -> list[Path]:
+    """Those that this machine offers, whatever the targets, so that adding one rebuilds nothing."""
+    found = []
+    with contextlib.suppress(ToolchainError):
+        found.append(toolchain.find_cuda().nvcc)
+    with contextlib.suppress(ToolchainError):
+        found.append(toolchain.find_hip(host=host).clang)
+    return found
 
 
 def _check_requirements(builder: build.ProjectBuilder) -> None:
