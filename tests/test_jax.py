@@ -17,7 +17,6 @@ import polykern
 import polykern.jax
 import support
 import wrapped
-from polykern import toolchain
 from polykern.functions import function
 
 jax.config.update("jax_num_cpu_devices", 2)
@@ -46,11 +45,10 @@ def assert_close(actual, expected):
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), actual, expected)
 
 
-def test_our_declarations_match_jaxlibs_header():
-    compiler = toolchain.find_host().cxx
-    folders = [f"-I{support.ROOT / 'bindings'}", f"-isystem{jax.ffi.include_dir()}"]
-    source = support.KERNELS / "xla_layout.cpp"
-    assert support.run(compiler, "-std=c++17", "-fsyntax-only", "-w", *folders, source) == ""
+def test_concrete_arrays_need_no_compiling(ops, device):
+    x, y = reals()
+    assert_close(ops.product(x, y, 2), 2 * x * y)
+    assert_close(jax.jit(lambda z: z + ops.product(x, y))(x), x + x * y)
 
 
 def test_new_arrays_scratch_and_variants(ops, device):

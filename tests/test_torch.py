@@ -134,6 +134,12 @@ def test_writing_is_refused_while_a_gradient_is_wanted(ops, device):
     assert_close(weight.detach(), 2 * x)
 
 
+def test_a_compiled_call_refuses_to_write_too(ops):
+    x, out = reals("cpu")
+    with pytest.raises(Exception, match="autograd cannot follow"):
+        compiled(ops.saxpy)(1.0, x.requires_grad_(), x, out)
+
+
 @pytest.mark.parametrize("way", ["function", "operator", "inference"])
 def test_autograd_notices_that_a_saved_tensor_was_written(ops, way):
     x, saved = reals("cpu")
@@ -261,7 +267,8 @@ def test_export(ops, device, strict):
 
 def test_tracers_of_real_tensors_see_the_op(ops):
     x, y = reals("cpu")
-    assert_close(make_fx(lambda x: ops.product(x, x))(x)(y), y * y)
+    for early in (False, True):
+        assert_close(make_fx(lambda x: ops.product(x, x), pre_dispatch=early)(x)(y), y * y)
     assert_close(torch.jit.trace(lambda x: ops.product(x, x), x)(y), y * y)
 
 

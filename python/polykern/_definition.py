@@ -75,6 +75,7 @@ class Definition:
             if leaves[0].access in ("Out", "InOut"):
                 self.written[parameter.name] = index
         self.arrays = tuple(name for name, kind in self.kinds.items() if kind == "array")
+        self.constants = tuple(i for i, name in enumerate(self.names) if name not in self.arrays)
         self._listed: dict[str, tuple[str, ...]] = {}
         self._check()
         self.name = self._claim(name or f"{module.partition('.')[0].strip('_')}::{self.label}")
@@ -117,6 +118,8 @@ class Definition:
 
     def bind(self, args: "Sequence[Any]", kwargs: "dict[str, Any]") -> "tuple[list[Any], Any]":
         """A value for each parameter, and the variant to force."""
+        if len(args) == len(self.names) and not kwargs:
+            return list(args), None
         if len(args) > len(self.names):
             raise self.error(f"expected at most {len(self.names)} arguments, got {len(args)}")
         values, rest = list(args), dict(kwargs)

@@ -30,7 +30,7 @@ def function(
     """
     module = sys._getframe(1).f_globals.get("__name__", "main")
     definition = Definition(op, shape, backward, name, module)
-    writes = bool(definition.written)
+    places = definition.written.items()
     modules = sys.modules
 
     # Every eager call pays for these lines, so the rare cases are left to fail in the op itself.
@@ -40,10 +40,11 @@ def function(
                 return _through_torch(definition, args, kwargs)
             core = torch._C
             if (
-                (core._any_requires_grad(*args, **kwargs) and core.is_grad_enabled())
+                (core.is_grad_enabled() and core._any_requires_grad(*args, **kwargs))
                 or core._len_torch_dispatch_stack()
                 or torch.autograd.forward_ad._current_level >= 0
                 or core._is_tracing()
+                or (core._is_torch_function_mode_enabled() and _is_pre_dispatch(core))
             ) and _has(torch.Tensor, args, kwargs):
                 return _through_torch(definition, args, kwargs)
         try:
@@ -53,7 +54,18 @@ def function(
             if through is None:
                 raise
         else:
-            return _after_writing(definition, args, kwargs, result) if writes else result
+            if not places:
+                return result
+            written = []
+            for keyword, index in places:
+                value = args[index] if index < len(args) else kwargs.get(keyword)
+                written.append(value)
+                # Or autograd would not notice that a tensor which it saved has changed.
+                if torch and isinstance(value, torch.Tensor):
+                    core._increment_version((value,))
+                elif torch and isinstance(value, (list, tuple)):
+                    core._increment_version(_instances(torch.Tensor, value))
+            return definition.returned(written, result)
         return through(definition, args, kwargs)
 
     # Dynamo counts recompilations per code object, so functions must not share one.
@@ -76,11 +88,20 @@ def _through_jax(definition: Definition, args: "Any", kwargs: "Any") -> "Any":
     return polykern.jax._call(definition, args, kwargs)
 
 
+def _is_pre_dispatch(core: "Any") -> bool:
+    """Whether a tracer's mode is active that is not on the usual stack."""
+    return bool(core._dispatch_tls_is_dispatch_key_included(core.DispatchKey.PreDispatch))
+
+
 def _has(array_type: type, args: "Any", kwargs: "Any") -> bool:
     for value in args:  # The usual case, without the cost of flattening.
         if isinstance(value, array_type):
             return True
-    return any(isinstance(leaf, array_type) for leaf in flatten((args, *kwargs.values())))
+    return bool(_instances(array_type, (args, *kwargs.values())))
+
+
+def _instances(array_type: type, value: "Any") -> "list[Any]":
+    return [leaf for leaf in flatten(value) if isinstance(leaf, array_type)]
 
 
 def _framework_for(
@@ -107,15 +128,3 @@ def _needs_dispatcher(torch: "Any", tensor: "Any") -> bool:
         or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
         or torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
     )
-
-
-def _after_writing(definition: Definition, args: "Any", kwargs: "Any", result: "Any") -> "Any":
-    written = [
-        args[index] if index < len(args) else kwargs.get(name)
-        for name, index in definition.written.items()
-    ]
-    if torch := sys.modules.get("torch"):
-        # Or autograd would not notice that a tensor which it saved has changed.
-        tensors = [leaf for leaf in flatten(written) if isinstance(leaf, torch.Tensor)]
-        torch._C._increment_version(tensors)
-    return definition.returned(written, result)

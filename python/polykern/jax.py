@@ -1,4 +1,5 @@
 """Ops as XLA custom calls. `polykern.functions.function` imports this when it needs it."""
+# mypy: allow-untyped-calls
 
 import struct
 from collections.abc import Sequence
@@ -41,11 +42,20 @@ class _Encoder:
         self.written: list[Any] = []
         self.aliases: dict[int, int] = {}
 
-    def add(self, name: str, value: Any) -> None:
+    def encode(self, values: Sequence[Any], variant: object) -> Any:
+        if not isinstance(variant, str | None):
+            raise self.definition.error(f"expected a variant's name, got {variant!r}")
+        self._add_constant("variant", variant or "")
+        self.words += struct.pack("=q", len(values))
+        for name, value in zip(self.definition.names, values, strict=True):
+            self._add(name, value)
+        return np.frombuffer(struct.pack("=q", len(self.written)) + self.words, np.int64)
+
+    def _add(self, name: str, value: Any) -> None:
         if isinstance(value, list | tuple):
             self._put(_LIST, len(value))
             for item in value:
-                self.add(name, item)
+                self._add(name, item)
         elif value is None:
             self._put(_NONE, 0)
         elif name in self.definition.arrays:
@@ -90,7 +100,7 @@ class _Encoder:
             self._put(_STR if isinstance(value, str) else _BYTES, len(data))
             self.words += data + bytes(8 - len(data) % 8)
         elif isinstance(value, tuple):
-            self.add(name, value)
+            self._add(name, value)
         else:
             raise self.definition.error(f"argument '{name}': no op takes {value!r}")
 
@@ -101,14 +111,8 @@ class _Encoder:
 def _call(definition: Definition, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     _core.xla_register(definition.name, definition.op)
     values, variant = definition.bind(args, kwargs)
-    if not isinstance(variant, str | None):
-        raise definition.error(f"expected a variant's name, got {variant!r}")
     encoder = _Encoder(definition)
-    encoder._add_constant("variant", variant or "")
-    encoder.words += struct.pack("=q", len(values))
-    for name, value in zip(definition.names, values, strict=True):
-        encoder.add(name, value)
-    words = np.frombuffer(struct.pack("=q", len(encoder.written)) + encoder.words, np.int64)
+    words = encoder.encode(values, variant)
 
     # Inside shard_map, whatever comes out differs along every axis that an operand differs along.
     varying = frozenset().union(*map(_varying, encoder.operands))
@@ -122,7 +126,8 @@ def _call(definition: Definition, args: Sequence[Any], kwargs: dict[str, Any]) -
         sharding = jax.NamedSharding(jax.sharding.get_abstract_mesh(), jax.P()) if varying else None
         return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding, manual_axis_type=manual)
 
-    result = definition.predict(values, jax.devices()[0], describe)
+    # Tracing does not tell where the program will run.
+    result = definition.predict(values, jax.default_device.value or jax.devices()[0], describe)
     written = [describe(array.shape, array.dtype) for array in encoder.written]
     custom_call = jax.ffi.ffi_call(
         TARGET,

@@ -1,4 +1,5 @@
 """Ops as PyTorch custom ops. `polykern.functions.function` imports this when it needs it."""
+# mypy: allow-untyped-calls
 
 import contextlib
 import threading
@@ -25,6 +26,7 @@ from polykern.errors import ArgumentError
 __all__ = ["op", "register_all"]
 
 _C: Any = torch._C
+_READY = (int, float, torch.dtype, torch.SymInt, torch.SymFloat, torch.SymBool)
 _SCHEMA_TYPES = {
     "bool": "bool",
     "float32": "float",
@@ -54,12 +56,12 @@ def register_all() -> None:
             _register(name)
 
 
-def _register(name: str) -> tuple[str, ...]:
+def _register(name: str) -> tuple[str, str]:
     if name not in _registered:
         with _lock:
             if name not in _registered:
                 _registered[name] = _CustomOp(definitions[name])
-    return tuple(name.split("::"))
+    return _registered[name].path
 
 
 # Dynamo runs it instead of tracing it. torch.compiler.assume_constant_result does only this, after
@@ -72,9 +74,8 @@ def _call(definition: Definition, args: Sequence[Any], kwargs: dict[str, Any]) -
     package, name = _register(definition.name)
     overload = getattr(getattr(torch.ops, package), name).default
     values, variant = definition.bind(args, kwargs)
-    for index, (parameter, kind) in enumerate(definition.kinds.items()):
-        if kind != "array" and not isinstance(values[index], (int, float)):
-            values[index] = _constant(definition, parameter, values[index])
+    for index in definition.constants:
+        values[index] = _constant(definition, definition.names[index], values[index])
     result = overload(*values) if variant is None else overload(*values, variant=variant)
     if not definition.written:
         return result
@@ -82,12 +83,12 @@ def _call(definition: Definition, args: Sequence[Any], kwargs: dict[str, Any]) -
 
 
 def _constant(definition: Definition, parameter: str, value: Any) -> Any:
+    if value is None or isinstance(value, _READY):
+        return value
     if isinstance(value, (list, tuple)):
         return [_constant(definition, parameter, item) for item in value]
     if isinstance(value, torch.Tensor):  # PyTorch would read its value, and drop its gradient.
         raise definition.error(f"argument '{parameter}': expected no tensor, got one")
-    if value is None or isinstance(value, (torch.dtype, torch.SymInt, torch.SymFloat, int, float)):
-        return value
     if definition.kinds[parameter] == "dtype":
         return _dtype(value)
     return value if isinstance(value, str) else plain(value)
@@ -140,13 +141,14 @@ class _CustomOp:
         self.definition = definition
         self.arrays = [definition.names.index(name) for name in definition.arrays]
         self.run = self._write if definition.written else definition.op
-        self.node = type(definition.label, (_Node,), {})
+        self.node: Any = type(definition.label, (_Node,), {})
         self.reaches_backend: dict[int, bool] = {}
 
         package, name = definition.name.split("::")
+        self.path = package, name
         tags = [torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides]
         tags += [torch.Tag.cudagraph_unsafe] if definition.signature.blocking else []
-        self.library: Any = torch.library.Library(package, "FRAGMENT")
+        self.library = torch.library.Library(package, "FRAGMENT")
         self.library.define(name + _schema(definition), tags=tags)
         self.library.impl(name, self.run, "CompositeExplicitAutograd")
         self.library.impl(name, self._autograd, "Autograd", with_keyset=True)
