@@ -46,7 +46,7 @@ PyArray wrap(nb::handle source) {
 }
 
 PyArray copied(const Array& array, const Device& device) {
-  const nb::gil_scoped_release released;  // It waits for the GPU.
+  const WithoutGil released;  // It waits for the GPU.
   return {array.to(device), Framework::own()};
 }
 

@@ -1,6 +1,7 @@
 // What the parts of polykern._core share.
 #pragma once
 
+#include <cxxabi.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -8,6 +9,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 #include <polykern/polykern.h>
+#include <unistd.h>
 
 namespace pk::python {
 
@@ -25,6 +27,24 @@ struct PyArray {
 /// polykern.Handle.
 struct PyHandle {
   AnyHandle handle;
+};
+
+/// Releases the GIL while it lives.
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (abi::__forced_unwind&) {
+      // Python is exiting, and ends a daemon thread by unwinding it, which would abort here.
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* const state_ = PyEval_SaveThread();
 };
 
 /// The object that a Python API function returned, or its error as an exception.

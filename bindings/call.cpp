@@ -83,18 +83,22 @@ void* to_stream(PyObject* stream) {
 void join_streams(detail::Invocation& call, const Inputs& inputs, PyObject* given) {
   const Device& device = call.entry().device;
   Framework* lead = nullptr;
+  bool has_strangers = false;
   inputs.each_on_gpu([&](Framework& framework) {
     if (!framework.knows_its_stream()) {
-      call.finish_before_returning();
+      has_strangers = true;
     } else if (!lead || lead == Framework::own()) {
       lead = &framework;
     }
   });
-  if (given) return call.use_stream(to_stream(given));
-  if (!inputs.first(true)) lead = Framework::ambient(device);
-  call.use_stream(lead ? lead->stream(device) : nullptr);
+  if (!given && !inputs.first(true)) lead = Framework::ambient(device);
+  call.use_stream(given ? to_stream(given) : lead ? lead->stream(device) : nullptr);
+  if (has_strangers) {
+    call.order_with(nullptr);
+    call.finish_before_returning();
+  }
   inputs.each_on_gpu([&](Framework& framework) {
-    if (&framework != lead) call.order_with(framework.stream(device));
+    if (!given && &framework != lead) call.order_with(framework.stream(device));
   });
 }
 
@@ -132,7 +136,7 @@ nb::object call_op(const BoundOp& bound, PyObject* const* objects, size_t positi
   if (on_gpu) join_streams(call, inputs, options[stream_option]);
   Outputs outputs(call, inputs.first(on_gpu));
   const Value result = [&] {
-    std::optional<nb::gil_scoped_release> released;
+    std::optional<WithoutGil> released;
     if (entry.signature.blocking) released.emplace();
     return call.run(variant, &outputs);
   }();

@@ -44,6 +44,7 @@ Framework::Framework(nb::handle type, nb::handle description)
       adopt_(optional_attribute(description, "adopt")),
       rescue_(optional_attribute(description, "rescue")),
       grad_enabled_(optional_attribute(description, "grad_enabled")),
+      forward_mode_(optional_attribute(description, "forward_mode")),
       read_only_(nb::cast<bool>(description.attr("read_only"))) {
   exchange_ = exchange_of(type);
 }
@@ -93,14 +94,26 @@ void Framework::refuse_hidden_state(nb::handle tensor, const pk_array& array) co
   if (checked(PyObject_GetAttr(tensor.ptr(), requires_grad.ptr())).is(Py_True) &&
       grad_enabled_().is(Py_True)) {
     throw Unusable{
-        "a tensor that requires a gradient, which this call would drop; register the op with "
-        "polykern.torch, or use torch.no_grad() or detach()"};
+        "a tensor that requires a gradient, which this call would drop; wrap the op with "
+        "polykern.functions.function, or use torch.no_grad() or detach()"};
   }
   // A lazily negated tensor is the imaginary part of a complex one, so it has gaps.
   const bool is_dense = array.rank > 0 && (!array.strides || array.strides[array.rank - 1] == 1);
   if ((array.dtype.code == complex_code || !is_dense) &&
       (tensor.attr("is_conj")().is(Py_True) || tensor.attr("is_neg")().is(Py_True))) {
     throw Unusable{"a lazily conjugated or negated tensor; use resolve_conj() or resolve_neg()"};
+  }
+}
+
+bool Framework::may_have_tangents() const {
+  if (!forward_mode_.is_valid()) return false;
+  static const nb::handle key = interned("_current_level"), off = nb::int_(-1).release();
+  return PyDict_GetItemWithError(forward_mode_.ptr(), key.ptr()) != off.ptr();
+}
+
+void Framework::refuse_tangent(nb::handle tensor) const {
+  if (!nb::object(nb::object(forward_mode_["unpack_dual"])(tensor)[1]).is_none()) {
+    throw Unusable{"a tensor with a forward-mode gradient, which this call would drop"};
   }
 }
 

@@ -20,6 +20,10 @@ class Framework {
   /// The same, with an object that keeps the memory alive whatever happens to the array.
   nb::object hold(nb::handle array, pk_value& value);
 
+  /// Whether PyTorch's forward mode is on. A call asks once, and then checks each tensor.
+  bool may_have_tangents() const;
+  void refuse_tangent(nb::handle tensor) const;
+
   /// If not, it has ordered its work before the default stream's, and a call must wait for its own.
   bool knows_its_stream() const { return exchange_ || stream_.is_valid() || this == own(); }
   void* stream(const Device& device) const;
@@ -47,7 +51,7 @@ class Framework {
   static inline Framework* last_;
 
   const dlpack::Exchange* exchange_ = nullptr;
-  nb::object stream_, dlpack_stream_, allocator_, adopt_, rescue_, grad_enabled_;
+  nb::object stream_, dlpack_stream_, allocator_, adopt_, rescue_, grad_enabled_, forward_mode_;
   bool read_only_ = false;
   bool takes_version_ = true;
   std::vector<Maker> makers_;

@@ -53,7 +53,7 @@ void bind_devices(nb::module_& module) {
       "synchronize",
       [](nb::handle name) {
         const Device& device = to_device(name);
-        const nb::gil_scoped_release released;
+        const WithoutGil released;
         synchronize(device);
       },
       "device"_a = "gpu", "Wait for all work on a device.");

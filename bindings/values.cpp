@@ -65,6 +65,9 @@ void Inputs::convert_sequence(PyObject* object, pk_value& value, int depth) {
 
 void Inputs::convert_array(Framework& framework, PyObject* object, pk_value& value) {
   try {
+    if (std::exchange(last_, &framework) != &framework)
+      may_have_tangents_ = framework.may_have_tangents();
+    if (may_have_tangents_) framework.refuse_tangent(object);
     if (nb::object holder = framework.borrow(object, value)) objects_.push_back(std::move(holder));
     note(value.array, &framework, &framework);
   } catch (const Unusable& unusable) {

@@ -31,6 +31,8 @@ class Inputs {
   void refuse(pk_value& value, std::string description);
 
   Framework* first_[2] = {};
+  Framework* last_ = nullptr;
+  bool may_have_tangents_ = false;  ///< Of `last_`.
   Framework* first_source_ = nullptr;
   std::vector<Framework*> more_sources_;
 

@@ -33,4 +33,4 @@ target_link_libraries(polykern_runtime PUBLIC ${CMAKE_DL_LIBS} -pthread)
 target_compile_options(polykern_runtime PRIVATE $<$<CONFIG:>:-O2>)
 set_target_properties(polykern_runtime PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden CXX_SCAN_FOR_MODULES OFF
-  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

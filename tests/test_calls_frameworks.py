@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import polykern
 from callers import ops, ops_path
@@ -44,6 +45,11 @@ def test_a_gradient_is_never_dropped(device):
         assert ops().to_float(x).tolist() == [1, 1, 1]
     with torch.inference_mode():
         assert ops().to_float(x).is_inference()
+    with forward_ad.dual_level():
+        plain = x.detach()
+        assert ops().to_float(plain).tolist() == [1, 1, 1]
+        with pytest.raises(polykern.ArgumentError, match="forward-mode gradient"):
+            ops().to_float(torch._make_dual(plain, plain, level=0))
 
 
 @pytest.mark.parametrize(

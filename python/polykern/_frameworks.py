@@ -29,6 +29,8 @@ class Framework:
     rescue: "Callable[[Any], Any] | None" = None
     """A stand-in for an array that `__dlpack__` refuses, or None."""
     grad_enabled: "Callable[[], bool] | None" = None
+    forward_mode: "dict[str, Any] | None" = None
+    """The globals of torch.autograd.forward_ad."""
     read_only = False
 
 
@@ -56,6 +58,7 @@ def _torch(framework: Framework, torch: "Any") -> None:
     framework.allocator = allocator
     framework.rescue = lambda tensor: tensor.detach() if tensor.requires_grad else None
     framework.grad_enabled = torch.is_grad_enabled
+    framework.forward_mode = vars(torch.autograd.forward_ad)
 
 
 def _cupy(framework: Framework, _: "Any") -> None:

@@ -71,7 +71,7 @@ std::string kernel_name(std::string_view name) {
 }
 
 void Range::push(Platform platform, const std::string& name) {
-  if (platform == Platform::cpu) return;
+  if (platform == Platform::cpu || name.empty()) return;  // Closing a handle has no name.
   const Marker& marker = marker_for(platform);
   marker.push(name.c_str());
   pop_ = marker.pop;

@@ -71,13 +71,13 @@ constexpr auto make_note() {
 template <class Body>
 void guard(Body body) {
 #if PK_CUDA
-  cudaGetLastError();  // The library has its own copy of the runtime, so this error is stale.
+  cudaGetLastError();  // An earlier error is not this op's, and would hide one that is.
   body();
   check(cudaGetLastError(), "a CUDA call or launch");
 #elif PK_HIP
-  const hipError_t before = hipPeekAtLastError();  // The runtime is shared: this one is not ours.
+  static_cast<void>(hipGetLastError());
   body();
-  if (hipPeekAtLastError() != before) check(hipGetLastError(), "a HIP call or launch");
+  check(hipGetLastError(), "a HIP call or launch");
 #else
   body();
 #endif
