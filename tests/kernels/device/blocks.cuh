@@ -2,6 +2,7 @@
 #pragma once
 
 #include <polykern/device.h>
+#include <polykern/device/grid.h>
 #include <polykern/kernel.h>
 
 __global__ void index_kernel(int* out) {

@@ -1,5 +1,6 @@
 // Mistakes that hang or kill a GPU, and that the cpu targets report.
 #include <polykern/device.h>
+#include <polykern/device/grid.h>
 #include <polykern/kernel.h>
 
 #undef NDEBUG

@@ -6,10 +6,6 @@
 #include <cstdint>
 #include <type_traits>
 
-#if PK_CUDA
-#include <cooperative_groups.h>
-#endif
-
 namespace pk {
 
 /// Who takes part in an exchange: this device's threads, or also other devices and the host.
@@ -65,21 +61,6 @@ __device__ void store_release(T* flag, std::type_identity_t<T> value) {
   __hip_atomic_store(flag, value, __ATOMIC_RELEASE, scope);
 #else
   __atomic_store_n(flag, value, __ATOMIC_RELEASE);
-#endif
-}
-
-#if PK_HIP
-extern "C" __device__ __attribute__((convergent)) void __ockl_grid_sync();
-#endif
-
-/// A barrier for every thread of a launch with `.cooperative = true`.
-__device__ inline void grid_sync() {
-#if PK_CUDA
-  cooperative_groups::this_grid().sync();
-#elif PK_HIP
-  __ockl_grid_sync();
-#else
-  cpu::sync_grid();
 #endif
 }
 
