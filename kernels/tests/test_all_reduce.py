@@ -90,6 +90,20 @@ def test_symmetric_arrays_are_not_copied_and_their_neighbours_are_kept(machine):
             assert_same_bits(np.r_[after[:8], after[-3:]], np.r_[before[:8], before[-3:]])
 
 
+def test_more_than_2_to_the_31_elements(machine):
+    if device_of(machine) == "cpu":
+        pytest.skip("it takes minutes on the cpu")
+    import torch
+
+    with Threads(machine, 2) as ranks:
+        x = ranks.each(lambda rank: ranks[rank].empty(2**31 + 9, torch.float16))
+        expected = x[0].normal_() + x[1].normal_()
+        staged = [torch.empty_like(each) for each in x]
+        ranks.each(lambda rank: ranks[rank].all_reduce(x[rank], out=staged[rank]))
+        ranks.each(lambda r: ranks[r].all_reduce(x[r], out=x[r], algorithm="two_shot"))
+        assert all(each.equal(expected) for each in x + staged)
+
+
 def test_a_small_sum_is_one_launch(machine):
     values = inputs(8, 7168, BF16)
     with Threads(machine, 8) as ranks:

@@ -207,6 +207,25 @@ def test_results_written_in_place_are_not_copied(machine, block):
     assert {launch.grid for launch in trip.launches if "offer" in launch.kernel} == {(1, 1, 1)}
 
 
+def test_rows_past_2_to_the_31_elements(machine):
+    tokens, hidden = 2**17 + 1, 2**14
+    with Threads(machine, 1) as ranks:
+        sizes = {"max_tokens": tokens, "hidden": hidden, "top_k": 1, "experts_per_rank": 1}
+        (exchange,) = ranks.exchanges(BF16, **sizes)
+        row = reference.random(np.random.default_rng(0), (1, hidden), BF16)
+        got = exchange.dispatch(machine.put(row), machine.put(np.zeros((1, 1), "i4")))
+        # Pages that nothing touches cost the cpu nothing, so it looks only at the last row.
+        exchange.results[-1:] = machine.put(row)
+        last = got._replace(places=machine.put(np.array([[[0, tokens - 1]]], "i4")))
+        assert_same_bits(machine.get(exchange.combine(exchange.results, last)), row)
+        if ranks.on_gpu:
+            import torch
+
+            x = torch.randn(tokens, hidden, dtype=torch.bfloat16, device="cuda")
+            got = exchange.dispatch(x, torch.zeros(tokens, 1, dtype=torch.int32, device="cuda"))
+            assert exchange.combine(got.x, got).equal(x)
+
+
 def test_too_few_results_are_an_error_on_every_rank(machine):
     with Threads(machine, 2) as ranks:
         trip = Trip(ranks, [5, 5], 8, 4)
@@ -224,7 +243,7 @@ def test_bad_arguments_are_refused_before_any_launch(machine):
         trip = Trip(ranks, [4], 16, 2)
         (exchange,), (got,) = trip.exchanges, trip.got
         x, experts = zeros(4, 16), zeros(4, 2, dtype="i4")
-        sizes = {"max_tokens": 1, "hidden": 1, "top_k": 1, "experts_per_rank": 1}
+        sizes = {"max_tokens": 1, "hidden": 1, "top_k": 1, "experts_per_rank": 1, "dtype": BF16}
         for message, call in {
             "at most 4 tokens": lambda: exchange.dispatch(zeros(5, 16), zeros(5, 2, dtype="i4")),
             "x to be bfloat16": lambda: exchange.dispatch(zeros(4, 16, dtype="f4"), experts),

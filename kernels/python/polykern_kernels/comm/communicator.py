@@ -76,15 +76,23 @@ class Communicator:
 
     @staticmethod
     def from_group(
-        group: ProcessGroup | None = None, *, device: Any = None, **settings: Any
+        group: ProcessGroup | None = None,
+        *,
+        device: Any = None,
+        network: bool = False,
+        **settings: Any,
     ) -> Communicator:
-        """The ranks of a `torch.distributed` group, by default of all. It may span nodes."""
+        """The ranks of a `torch.distributed` group, by default of all.
+
+        If it spans nodes or has more than 8 ranks, or with `network`, the data goes through the
+        group's own collectives, and `settings` do not apply.
+        """
         from polykern_kernels.comm import _network
 
         device = _device(device)
         nodes = _network.gather_objects(group, _library.load().comm_node(device=device))
         rank, size = _network.dist.get_rank(group), len(nodes)
-        if len(set(nodes)) > 1 or size > MAX_RANKS:
+        if network or len(set(nodes)) > 1 or size > MAX_RANKS:
             return _network.NetworkCommunicator(group, device)
         return Communicator(
             rank, size, lambda own: _network.gather_objects(group, own), device=device, **settings

@@ -27,7 +27,7 @@ class Dispatched(NamedTuple):
     weights: Any
     sources: Any
     """The rank and the token that each row came from."""
-    count: Any  # type: ignore[assignment]
+    count: Any
     """One int32, on the device."""
     places: Any
     """For each slot of this rank's own tokens, the rank and the row it went to, or -1 twice."""
@@ -65,7 +65,7 @@ class Exchange:
         hidden: int,
         top_k: int,
         experts_per_rank: int,
-        dtype: Any = "bfloat16",
+        dtype: Any,
         scales: int = 0,
         combine_block: int | None = None,
     ) -> None:
