@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parents[1]
 KERNELS = ROOT / "tests" / "kernels"
 PROJECTS = ROOT / "tests" / "projects"
 CMAKE, NINJA = find_program("cmake"), find_program("ninja")
+STRICT = [(kind, option) for kind in ("cpu", "hip") for option in ("-Wall", "-Wextra", "-Werror")]
+STRICT += [("cuda", "--Werror=all-warnings")]
 # conftest.py sets it, and pytest-xdist's workers inherit it.
 BUILD_DIR = "POLYKERN_TEST_BUILD_DIR"
 

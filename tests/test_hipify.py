@@ -16,12 +16,13 @@ import support
 from polykern import toolchain
 
 FULL = 0xFFFFFFFF
+HIPIFY = {"hipify": True, "options": support.STRICT}
 FOR_AMD = ["hipify/warps.cu", "hipify/runtime.cu"]
 
 
 @functools.cache
 def on_cpu(target):
-    path = support.build_library("warps", ["hipify/warps.cu"], "cpu cpu:wave64", hipify=True)
+    path = support.build_library("warps", ["hipify/warps.cu"], "cpu cpu:wave64", **HIPIFY)
     return polykern.load(path, target=target)
 
 
@@ -83,7 +84,7 @@ def test_reaching_past_32_lanes_with_a_32_bit_mask_traps():
 
 @pytest.fixture(scope="module")
 def for_amd():
-    return support.build_library("hipified", FOR_AMD, "gfx942 gfx1100", hipify=True)
+    return support.build_library("hipified", FOR_AMD, "gfx942 gfx1100", **HIPIFY)
 
 
 def test_cuda_sources_build_for_both_wave_sizes(for_amd):

@@ -15,7 +15,12 @@ DTYPES = [np.float16, ml_dtypes.bfloat16]
 @pytest.fixture(scope="module")
 def path():
     older = [support.KERNELS / "cxx17.cu"]
-    switches = {"torch_names": True, "hipify": True, "cxx17_sources": older}
+    switches = {
+        "torch_names": True,
+        "hipify": True,
+        "cxx17_sources": older,
+        "options": support.STRICT,
+    }
     return support.build_library("names", ["torch_names.cu"], "cpu sm_90 gfx942", **switches)
 
 

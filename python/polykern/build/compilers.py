@@ -126,13 +126,7 @@ _SYSTEM = Path("/usr/include")
 _LINES = "$<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>"  # It would undo their -g.
 _SWITCHES = {
     "cuda": {"RELOCATABLE": "-rdc=true", "LINE_INFO": "-lineinfo", "DEVICE_DEBUG": "-g -G"},
-    "hip": {
-        "RELOCATABLE": "-fgpu-rdc",
-        "LINE_INFO": _LINES,
-        "DEVICE_DEBUG": "-g",
-        # HIP's error type is [[nodiscard]], and CUDA's is not.
-        "HIPIFY": "-Wno-unused-result -Wno-unused-value",
-    },
+    "hip": {"RELOCATABLE": "-fgpu-rdc", "LINE_INFO": _LINES, "DEVICE_DEBUG": "-g"},
     "cpu": {},
 }
 

@@ -3,6 +3,10 @@
 
 #include <polykern/target.h>
 
+// HIP's error type is [[nodiscard]], and CUDA's is not.
+#pragma GCC diagnostic ignored "-Wunused-result"
+#pragma GCC diagnostic ignored "-Wunused-value"
+
 // Errors
 #define cudaError hipError_t
 #define cudaErrorInvalidConfiguration hipErrorInvalidConfiguration
