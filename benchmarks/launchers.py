@@ -3,6 +3,7 @@
 import functools
 import os
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,12 +36,12 @@ def built() -> Built:
 def _ours() -> str:
     folder = str(BUILD / "launch")
     settings = [f"-Dpolykern_DIR={polykern.cmake_dir()}", "-DCMAKE_BUILD_TYPE=Release"]
-    settings += [f"-DPOLYKERN_TARGETS={polykern.devices()[0].target};cpu"]
+    settings += [f"-DPOLYKERN_TARGETS={polykern.devices()[0].target}"]
     for arguments in (
         ["-S", str(SOURCES), "-B", folder, "-GNinja", *settings],
         ["--build", folder],
     ):
-        subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(["cmake", *arguments], check=True, stdout=sys.stderr)
     return folder
 
 
