@@ -1,6 +1,6 @@
 """Host time per call of an op under PyTorch and JAX. Run by itself, it needs no GPU.
 
-The peers wrap the same op in the frameworks' own ways, and the floor is the bare op.
+The peers wrap the same op in the frameworks' own ways, and the floor is the bare op or XLA's own.
 """
 
 import functools
@@ -55,7 +55,9 @@ def chain(add: Op) -> Op:
     return model
 
 
-def measure(case: str, ways: dict[str, Callable[[], Any]], expected: Any, ops: int = 1) -> Row:
+def measure(
+    case: str, ways: dict[str, Callable[[], Any]], expected: Any, ops: int = 1, calls: int = 20
+) -> Row:
     """`ways` has "ours", perhaps "floor", and peers. Each call of one runs that many `ops`."""
 
     def loop(way: Callable[[], Any], calls: int) -> None:
@@ -67,7 +69,7 @@ def measure(case: str, ways: dict[str, Callable[[], Any]], expected: Any, ops: i
     for way in ways.values():
         np.testing.assert_array_equal(way().tolist(), expected)
     loops = {name: functools.partial(loop, way) for name, way in ways.items()}
-    times = {name: us / ops for name, us in host_us(loops, 100 // ops, 300).items()}
+    times = {name: us / ops for name, us in host_us(loops, calls, 400).items()}
     return Row("frameworks", case, times.pop("ours"), times.pop("floor", None), times)
 
 
@@ -101,7 +103,7 @@ def torch_rows(library: polykern.Library, add: Op) -> Iterator[Row]:
 
     ways = {name: torch.compile(chain(way), fullgraph=True) for name, way in ways.items()}
     ways["floor"] = chain(library.add)
-    yield measure("torch.compile", calling(ways, x, y), total + CHAIN - 1, CHAIN)
+    yield measure("torch.compile", calling(ways, x, y), total + CHAIN - 1, CHAIN, calls=1)
 
 
 def jax_rows(library: polykern.Library, add: Op) -> Iterator[Row]:
@@ -110,11 +112,12 @@ def jax_rows(library: polykern.Library, add: Op) -> Iterator[Row]:
     def callback(x: Any, y: Any) -> Any:
         return jax.pure_callback(library.add, jax.ShapeDtypeStruct(x.shape, x.dtype), x, y)
 
-    for case, wrap, ops in [("jax.jit, one op", lambda way: way, 1), ("jax.jit", chain, CHAIN)]:
-        ways: dict[str, Op] = {"ours": jax.jit(wrap(add)), "pure_callback": jax.jit(wrap(callback))}
-        if ops == 1:  # XLA would fuse a chain of its own additions.
-            ways["floor"] = jax.jit(jax.numpy.add)
-        yield measure(case, calling(ways, x, y), np.arange(SIZE) + ops, ops)
+    ways: dict[str, Op] = {"ours": add, "floor": jax.numpy.add, "pure_callback": callback}
+    ways = {name: jax.jit(way) for name, way in ways.items()}
+    yield measure("jax.jit, a program of one op", calling(ways, x, y), np.arange(SIZE) + 1)
+
+    ways = {"ours": jax.jit(chain(add))}
+    yield measure("jax.jit", calling(ways, x, y), np.arange(SIZE) + CHAIN, CHAIN)
 
 
 def rows() -> Iterator[Row]:

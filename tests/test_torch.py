@@ -123,6 +123,12 @@ def test_a_tensor_is_no_scalar(ops):
         ops.product(x, y, x.sum())
 
 
+def test_a_gradient_is_not_lost_in_another_frameworks_array(ops):
+    x, y = leaves("cpu")
+    with pytest.raises(RuntimeError, match="Expected a value of type 'Tensor' for argument 'x'"):
+        ops.product(x.detach().numpy(), y)
+
+
 def test_writing_is_refused_while_a_gradient_is_wanted(ops, device):
     x, out = reals(device)
     weight = torch.nn.Parameter(x.clone())
@@ -275,6 +281,7 @@ def test_tracers_of_real_tensors_see_the_op(ops):
 def test_meta_tensors_and_negated_views(ops):
     like = ops.like(torch.empty(2, 3, device="meta"), "bfloat16")
     assert (like.shape, like.dtype, like.is_meta) == ((2, 3), torch.bfloat16, True)
+    assert ops.product(*leaves("meta")).grad_fn is not None
     negated = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
     assert ops.to_float(negated).tolist() == [-2, -4]
 

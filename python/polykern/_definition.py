@@ -37,7 +37,9 @@ def map_leaves(change: "Callable[[Any], Any]", value: "Any") -> "Any":
 
 
 def unflatten(like: "Any", leaves: "Iterator[Any]") -> "Any":
-    return map_leaves(lambda _: next(leaves), like)
+    if isinstance(like, _SEQUENCES):
+        return map_leaves(lambda _: next(leaves), like)
+    return None if like is None else next(leaves)
 
 
 def leaf_types(outer: "_core.Type") -> "list[_core.Type]":
@@ -74,7 +76,7 @@ class Definition:
                 raise self._untraceable(f"'{parameter.name}' is of type {parameter.type}")
             if leaves[0].access in ("Out", "InOut"):
                 self.written[parameter.name] = index
-        self.arrays = tuple(name for name, kind in self.kinds.items() if kind == "array")
+        self.arrays = {name: i for i, name in enumerate(self.names) if self.kinds[name] == "array"}
         self.constants = tuple(i for i, name in enumerate(self.names) if name not in self.arrays)
         self._listed: dict[str, tuple[str, ...]] = {}
         self._check()
@@ -201,30 +203,31 @@ class Backward:
 
     def __init__(self, definition: Definition, values: "Sequence[Any]", result: "Any") -> None:
         self.definition = definition
-        self.outline = dict(zip(definition.names, values, strict=True))
-        for name in definition.arrays:
-            self.outline[name] = map_leaves(_blank, self.outline[name])
-        self.result = map_leaves(_blank, result)
+        self.values = list(values)
+        for index in definition.arrays.values():
+            self.values[index] = _outline(values[index])
+        self.result = _outline(result)
+
+    @property
+    def outline(self) -> "dict[str, Any]":
+        return dict(zip(self.definition.names, self.values, strict=True))
 
     def save(self, values: "Sequence[Any]", result: "Any") -> "list[Any]":
-        definition = self.definition
-        return flatten(
-            [
-                result if name == "result" else values[definition.names.index(name)]
-                for name in definition.listed("backward")
-                if name == "result" or name in definition.arrays
-            ]
-        )
+        arrays, saved = self.definition.arrays, []
+        for name in self.definition.listed("backward"):
+            if name in arrays or name == "result":
+                saved += flatten(values[arrays[name]] if name in arrays else result)
+        return saved
 
     def __call__(
         self, saved: "Iterable[Any]", grads: "Iterable[Any]", needed: "Sequence[bool]"
     ) -> "list[Any]":
         """A gradient or None for each array among the arguments, from those of the results."""
-        definition = self.definition
+        definition, outline = self.definition, self.outline
         places = [
             (name, index)
             for name in definition.arrays
-            for index in range(len(flatten(self.outline[name])))
+            for index in range(len(flatten(outline[name])))
         ]
         needs = {name for (name, _), need in zip(places, needed, strict=True) if need}
         if not definition.backward:
@@ -240,7 +243,7 @@ class Backward:
             )
         gradients = {name: flatten(given.get(name)) for name in needs}
         for name, found in gradients.items():
-            if len(found) != (count := len(flatten(self.outline[name]))):
+            if len(found) != (count := len(flatten(outline[name]))):
                 raise definition.error(
                     f"its backward function gave {len(found)} gradients for '{name}', "
                     f"which needs {count}"
@@ -251,16 +254,19 @@ class Backward:
     def _arguments(
         self, saved: "Iterator[Any]", grads: "Iterator[Any]", needs: set[str]
     ) -> "dict[str, Any]":
-        arguments = {}
+        arguments, outline = {}, self.outline
         for name in self.definition.listed("backward"):
             if name in ("grad", "result"):
                 arguments[name] = unflatten(self.result, grads if name == "grad" else saved)
             elif name in self.definition.arrays:
-                arguments[name] = unflatten(self.outline[name], saved)
+                arguments[name] = unflatten(outline[name], saved)
             else:
-                arguments[name] = needs if name == "needs" else self.outline[name]
+                arguments[name] = needs if name == "needs" else outline[name]
         return arguments
 
 
-def _blank(_: object) -> bool:
-    return True
+def _outline(value: "Any") -> "Any":
+    """The same structure, with True for each array."""
+    if isinstance(value, _SEQUENCES):
+        return map_leaves(lambda _: True, value)
+    return None if value is None else True

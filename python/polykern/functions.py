@@ -40,13 +40,14 @@ def function(
                 return _through_torch(definition, args, kwargs)
             core = torch._C
             if (
-                (core.is_grad_enabled() and core._any_requires_grad(*args, **kwargs))
-                or core._len_torch_dispatch_stack()
+                core._len_torch_dispatch_stack()
                 or torch.autograd.forward_ad._current_level >= 0
                 or core._is_tracing()
                 or (core._is_torch_function_mode_enabled() and _is_pre_dispatch(core))
-            ) and _has(torch.Tensor, args, kwargs):
+            ) and _instances(torch.Tensor, (args, *kwargs.values())):
                 return _through_torch(definition, args, kwargs)
+            if core.is_grad_enabled() and core._any_requires_grad(*args, **kwargs):
+                return _through_autograd(definition, args, kwargs)
         try:
             result = op(*args, **kwargs)
         except Error:
@@ -82,6 +83,12 @@ def _through_torch(definition: Definition, args: "Any", kwargs: "Any") -> "Any":
     return polykern.torch._call(definition, args, kwargs)
 
 
+def _through_autograd(definition: Definition, args: "Any", kwargs: "Any") -> "Any":
+    import polykern.torch
+
+    return polykern.torch._record(definition, args, kwargs)
+
+
 def _through_jax(definition: Definition, args: "Any", kwargs: "Any") -> "Any":
     import polykern.jax
 
@@ -91,13 +98,6 @@ def _through_jax(definition: Definition, args: "Any", kwargs: "Any") -> "Any":
 def _is_pre_dispatch(core: "Any") -> bool:
     """Whether a tracer's mode is active that is not on the usual stack."""
     return bool(core._dispatch_tls_is_dispatch_key_included(core.DispatchKey.PreDispatch))
-
-
-def _has(array_type: type, args: "Any", kwargs: "Any") -> bool:
-    for value in args:  # The usual case, without the cost of flattening.
-        if isinstance(value, array_type):
-            return True
-    return bool(_instances(array_type, (args, *kwargs.values())))
 
 
 def _instances(array_type: type, value: "Any") -> "list[Any]":

@@ -21,11 +21,12 @@ from polykern._definition import (
     unflatten,
 )
 from polykern._frameworks import plain
-from polykern.errors import ArgumentError
+from polykern.errors import ArgumentError, Error
 
 __all__ = ["op", "register_all"]
 
 _C: Any = torch._C
+_PLAIN = {torch.Tensor, torch.nn.Parameter}
 _READY = (int, float, torch.dtype, torch.SymInt, torch.SymFloat, torch.SymBool)
 _SCHEMA_TYPES = {
     "bool": "bool",
@@ -80,6 +81,21 @@ def _call(definition: Definition, args: Sequence[Any], kwargs: dict[str, Any]) -
     if not definition.written:
         return result
     return definition.returned([values[index] for index in definition.written.values()], result)
+
+
+def _record(definition: Definition, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A call that autograd must see and no tracer does, so that it can skip the dispatcher."""
+    _register(definition.name)
+    custom = _registered[definition.name]
+    values, variant = definition.bind(args, kwargs)
+    tensors = custom.tensors(values)
+    is_plain = _PLAIN.issuperset(map(type, tensors)) and not _C._are_functorch_transforms_active()
+    if is_plain and variant is None and not definition.written:
+        try:
+            return custom.record(definition.op, values, tensors)
+        except Error:
+            pass  # The dispatcher takes meta tensors and lazy views, or raises this again.
+    return _call(definition, args, kwargs)
 
 
 def _constant(definition: Definition, parameter: str, value: Any) -> Any:
@@ -139,7 +155,7 @@ class _CustomOp:
 
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
-        self.arrays = [definition.names.index(name) for name in definition.arrays]
+        self.arrays = list(definition.arrays.values())
         self.run = self._write if definition.written else definition.op
         self.node: Any = type(definition.label, (_Node,), {})
         self.reaches_backend: dict[int, bool] = {}
@@ -161,7 +177,7 @@ class _CustomOp:
         _C._increment_version(flatten(written))
         return self.definition.op(*values, **options)
 
-    def _tensors(self, values: Sequence[Any]) -> list[torch.Tensor]:
+    def tensors(self, values: Sequence[Any]) -> list[torch.Tensor]:
         return flatten([values[index] for index in self.arrays])
 
     def _fake(self, *values: Any, **_: Any) -> Any:
@@ -180,7 +196,7 @@ class _CustomOp:
 
     def _autograd(self, keys: Any, *values: Any, **options: Any) -> Any:
         if forward_ad._current_level >= 0 and any(
-            forward_ad.unpack_dual(tensor).tangent is not None for tensor in self._tensors(values)
+            forward_ad.unpack_dual(tensor).tangent is not None for tensor in self.tensors(values)
         ):
             raise self.definition.error("it has no forward-mode derivative")
         if not (_C.is_grad_enabled() and _C._any_requires_grad(*values)):
@@ -190,13 +206,20 @@ class _CustomOp:
                 "it writes its arguments, which autograd cannot follow, and one of them requires "
                 "a gradient; use torch.no_grad() or detach()"
             )
-        call = _Call(self, keys, values, options)
-        if call.transformed:
-            with enable_single_level_autograd_function():
-                results = self.node.apply(call, *self._tensors(values))
-        else:
-            results = self.node.apply(call, *self._tensors(values))
-        return unflatten(call.outline, iter(results))
+        transformed = _C._are_functorch_transforms_active()
+
+        def run(*values: Any) -> Any:
+            # A node turns gradients off, and those of torch.func's outer transforms would be lost.
+            with torch.set_grad_enabled(transformed), forward_ad._set_fwd_grad_enabled(transformed):
+                return self._below_autograd(keys, values, options)
+
+        with enable_single_level_autograd_function():
+            return self.record(run, values, self.tensors(values))
+
+    def record(self, run: Callable[..., Any], values: Sequence[Any], tensors: list[Any]) -> Any:
+        outline: list[Any] = []
+        results = self.node.apply((self.definition, run, values, outline), *tensors)
+        return unflatten(outline[0], iter(results))
 
     def _below_autograd(self, keys: Any, values: Sequence[Any], options: dict[str, Any]) -> Any:
         # Where no mode, transform or subclass is left, the dispatcher would only come back here.
@@ -228,31 +251,16 @@ class _CustomOp:
         return unflatten(results[0], stacked), map_leaves(lambda _: 0, results[0])
 
 
-class _Call:
-    def __init__(
-        self, custom: _CustomOp, keys: Any, values: Sequence[Any], options: dict[str, Any]
-    ) -> None:
-        self.custom, self.keys, self.values, self.options = custom, keys, values, options
-        self.transformed: bool = _C._are_functorch_transforms_active()
-        self.outline: Any = None
-
-    def run(self) -> Any:
-        if not self.transformed:
-            return self.custom._below_autograd(self.keys, self.values, self.options)
-        # A node turns gradients off, and those of torch.func's outer transforms would be lost.
-        with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
-            return self.custom._below_autograd(self.keys, self.values, self.options)
-
-
 class _Node(torch.autograd.function._SingleLevelFunction):
     """Unlike torch.autograd.Function, it may run inside the dispatcher under torch.func."""
 
     @staticmethod
-    def forward(context: Any, call: _Call, *_: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        result = call.run()
-        context.pull = backward = Backward(call.custom.definition, call.values, result)
-        context.save_for_backward(*backward.save(call.values, result))
-        call.outline = backward.result
+    def forward(context: Any, call: Any, *_: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        definition, run, values, outline = call
+        result = run(*values)
+        context.pull = backward = Backward(definition, values, result)
+        context.save_for_backward(*backward.save(values, result))
+        outline.append(backward.result)  # A node returns its tensors flat.
         return tuple(flatten(result))
 
     @staticmethod
