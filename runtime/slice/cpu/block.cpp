@@ -48,7 +48,9 @@ void Block::run(Launch& launch, uint64_t index) {
 
   current_ = next_fibre();
   running_ = this;
+  const Extent host = announce(current_->stack.extent());
   pk_cpu_switch(&host_context_, current_->context);
+  announce(host);
   running_ = nullptr;
 }
 
@@ -80,6 +82,7 @@ void Block::work() {
     Fibre* next = block.next_fibre();
     block.idle_.push_back(&self);
     block.current_ = next;
+    announce(next->stack.extent());
     pk_cpu_switch(&self.context, next->context);
   } catch (const std::exception& error) {
     thrown = error.what();
@@ -128,6 +131,7 @@ void Block::suspend() {
   if (!self.stack.holds(__builtin_frame_address(0))) fail("the thread overflowed its stack");
   current_ = next_fibre();
   if (current_ == &self) return;
+  announce(current_->stack.extent());
   pk_cpu_switch(&self.context, current_->context);
   *thread_index_ = indices_[self.rank];
 }

@@ -83,11 +83,13 @@ Stack::Stack(unsigned colour) {
 }
 
 Stack::~Stack() {
+  forget_frames(extent());
   munmap(bottom_ - guard_bytes, guard_bytes + bytes);
   protections_left += protected_;
 }
 
 void* Stack::start(void (*entry)()) const {
+  forget_frames(extent());
   void** context = reinterpret_cast<void**>(top_) - context_words;
   context[entry_word] = reinterpret_cast<void*>(entry);
   context[return_word] = reinterpret_cast<void*>(pk_cpu_enter);
