@@ -55,7 +55,9 @@ def saturated(values, dtype):
     limits = ml_dtypes.finfo(dtype)
     if dtype == ml_dtypes.float8_e8m0fnu:
         # It has no sign and no zero, so negative numbers are NaN and zeros the least value.
-        values = np.where(values < 0, np.nan, values.clip(np.float32(2.0**-127)))
+        # Some releases of ml_dtypes also round all that is above that value up.
+        least = np.float32(2.0**-127)
+        values = np.where(values < 0, np.nan, np.where(values < 1.5 * least, least, values))
     return values.clip(-np.float32(limits.max), np.float32(limits.max)).astype(dtype)
 
 
