@@ -121,7 +121,7 @@ def test_refuses_bad_arguments(machine):
 @pytest.mark.parametrize("target", GPU_TARGETS)
 def test_machine_code(listings, target):
     code = listings("quantize", target)
-    wide = [kernel for kernel in code if ", true, " in kernel.name]
+    wide = [kernel for kernel in code if ", true>" in kernel.name]
     assert (len(code), len(wide)) == (12, 6)
     for kernel in code:
         assert kernel.local_bytes == 0

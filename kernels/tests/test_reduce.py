@@ -51,6 +51,7 @@ def test_vec8_and_generic_match_the_reference(machine, slots, block, weighted):
 @pytest.mark.parametrize("slots", [0, 1, 2, 3, 4, 5, 6, 7, 10, 16, 17])
 def test_other_slot_counts_are_generic(machine, slots):
     check(machine, sample(machine.fp8, 5, slots, 2880, weighted=True), "generic")
+    check(machine, sample(machine.fp8, 5, slots, 264), "generic")
     check(machine, sample(BF16, 5, slots, 264), "generic")
 
 
@@ -139,7 +140,7 @@ def test_refuses_bad_arguments(machine):
 @pytest.mark.parametrize("target", GPU_TARGETS)
 def test_machine_code(listings, target):
     code = listings("reduce", target)
-    wide = [kernel for kernel in code if ", true, " in kernel.name]
+    wide = [kernel for kernel in code if ", true>" in kernel.name]
     assert len(wide) == len(code) - 2
     for kernel in code:
         assert kernel.local_bytes == 0
@@ -147,8 +148,8 @@ def test_machine_code(listings, target):
             assert kernel.count(r"F2FP\.F16\.E4M3.*|v_cvt_pk_f32_fp8.*") >= 4
     for kernel in wide:
         # Only a slot's index, weight and scale may come in narrow loads.
-        slots = int(re.search(r">, (\d+), ", kernel.name)[1])
+        slots, width = map(int, re.search(r">, (\d+), (\d+), ", kernel.name).groups())
         assert min(kernel.load_bytes) >= 4
         assert kernel.load_bytes[4] <= 3 * (kernel.load_bytes[8] + kernel.load_bytes[16])
-        assert kernel.load_bytes[8 if "E4M3" in kernel.name else 16] >= slots
+        assert kernel.load_bytes[width if "E4M3" in kernel.name else 2 * width] >= slots
         assert set(kernel.store_bytes) == {16}

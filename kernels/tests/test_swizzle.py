@@ -69,7 +69,7 @@ def test_rows_longer_than_a_block_takes(machine, columns):
     check(machine, sample(98, columns), offsets_of([98]), "generic")
 
 
-@pytest.mark.parametrize("shifts", [(1, 0), (0, 1), (15, 4)])
+@pytest.mark.parametrize("shifts", [(1, 0), (2, 0), (4, 0), (0, 1), (15, 4)])
 def test_shifted_pointers_take_the_generic_variant(machine, shifts):
     check(machine, sample(250, 128), offsets_of([200, 50]), "generic", shifts=shifts)
 
@@ -189,5 +189,5 @@ def test_machine_code(listings, target):
         assert kernel.local_bytes == 0
         if "vec16_kernel" in kernel.name:
             assert min(kernel.load_bytes | kernel.store_bytes) >= 4
-        if ", false, " not in kernel.name:
+        if ", false>" not in kernel.name:
             assert max(kernel.load_bytes) == max(kernel.store_bytes) == 16

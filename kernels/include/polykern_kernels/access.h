@@ -6,19 +6,19 @@
 namespace pk::kernels {
 
 /// Reads `N` elements at once if `Wide`, and otherwise the first `count` of them one by one.
-template <int N, bool Wide, Cache Hint = Cache::normal, class T>
+template <int N, bool Wide, class T>
 __device__ Vec<T, N> read(const T* address, int64_t count) {
   if constexpr (Wide) {
-    return load<N, Hint>(address);
+    return load<N>(address);
   } else {
     return load_first<N>(address, count);
   }
 }
 
-template <bool Wide, Cache Hint = Cache::normal, class T, int N>
+template <bool Wide, class T, int N>
 __device__ void write(T* address, const Vec<T, N>& values, int64_t count) {
   if constexpr (Wide) {
-    store<Hint>(address, values);
+    store(address, values);
   } else {
     store_first(address, values, count);
   }

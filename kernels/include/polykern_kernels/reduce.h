@@ -16,7 +16,7 @@ struct Term {
 
 /// Adds `N` columns of `term_at(0)` to `term_at(Slots - 1)` to `sum`, in that order, each with one
 /// fused multiply-add by `weight * scale`. Unless `Wide`, only the first `count` columns are read.
-template <int Slots, bool Wide, Cache Hint = Cache::normal, int N, class TermAt>
+template <int Slots, bool Wide, int N, class TermAt>
 __device__ void add_terms(Vec<float, N>& sum, int64_t count, TermAt term_at) {
   using T = std::remove_cvref_t<decltype(*term_at(0).values)>;
   Vec<T, N> values[Slots];
@@ -29,7 +29,7 @@ __device__ void add_terms(Vec<float, N>& sum, int64_t count, TermAt term_at) {
     values[slot] = {};
     scales[slot] = 1;
     weights[slot] = term.live ? term.weight : -0.0f;  // Adding -0 changes no sum, not even -0.
-    if (term.live) values[slot] = read<N, Wide, Hint>(term.values, count);
+    if (term.live) values[slot] = read<N, Wide>(term.values, count);
     if (term.live && sizeof(T) == 1) scales[slot] = *term.scale;
   }
 #pragma unroll

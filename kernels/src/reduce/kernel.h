@@ -21,29 +21,24 @@ struct ReduceProblem {
   int block_shift;
 };
 
-struct ReduceTuning {
-  static constexpr int width = 8;
-  static constexpr int threads = 256;
-  static constexpr Cache loads = Cache::normal, stores = Cache::normal;
-};
+inline constexpr int threads = 128;
 
-/// A thread sums `width` columns of one token. Threads run on from one token to the next, so no
-/// width of row leaves lanes idle. It has `Batch` rows in flight; with a `Block` size, those are
-/// all.
-template <class T, int Batch, int Block, bool Wide, class Tuning>
-__global__ void __launch_bounds__(Tuning::threads)
+/// A thread sums `Width` columns of one token. Threads run on from one token to the next, so no
+/// length of row leaves lanes idle. Each has `Batch` rows in flight. `Block` is 0 in the generic
+/// variant; otherwise it is the block size, and there are exactly `Batch` slots.
+template <class T, int Batch, int Width, int Block, bool Wide>
+__global__ void __launch_bounds__(threads)
     reduce_kernel(const ReduceProblem p, unsigned threads_per_token) {
-  constexpr int width = Tuning::width;
-  const unsigned thread = blockIdx.x * Tuning::threads + threadIdx.x;
+  const unsigned thread = blockIdx.x * threads + threadIdx.x;
   const int64_t token = thread / threads_per_token;
-  const unsigned column = thread % threads_per_token * width;
+  const unsigned column = thread % threads_per_token * Width;
   if (token >= p.tokens) return;
 
   const int slots = Block ? Batch : p.slots;
   const T* values = static_cast<const T*>(p.q) + column;
   const float* scales =
       p.scales + (column >> (Block ? std::countr_zero(unsigned{Block}) : p.block_shift));
-  Vec<float, width> sum{};
+  Vec<float, Width> sum{};
 #pragma unroll 1
   for (int first = 0; first < slots; first += Batch) {
     int rows[Batch];
@@ -53,22 +48,21 @@ __global__ void __launch_bounds__(Tuning::threads)
       weights[i] = p.weights && i < slots - first ? p.weights[token * slots + first + i] : 1;
     }
     p.rows.read(rows, token * slots + first, slots - first);
-    add_terms<Batch, Wide, Tuning::loads>(sum, p.columns - column, [&](int i) {
+    add_terms<Batch, Wide>(sum, p.columns - column, [&](int i) {
       const unsigned row = rows[i];
       return Term<T>{row < p.row_count, values + uint64_t{row} * p.columns,
                      scales + uint64_t{row} * p.scales_per_row, weights[i]};
     });
   }
-  write<Wide, Tuning::stores>(p.out + token * p.columns + column, convert<bfloat16>(sum),
-                              p.columns - column);
+  write<Wide>(p.out + token * p.columns + column, convert<bfloat16>(sum), p.columns - column);
 }
 
-template <class T, int Batch, int Block = 0, bool Wide = true, class Tuning = ReduceTuning>
+template <class T, int Batch, int Width, int Block = 0, bool Wide = true>
 void launch_reduce(const ReduceProblem& problem) {
-  const int64_t per_token = ceil_div(problem.columns, Tuning::width);
-  launch<reduce_kernel<T, Batch, Block, Wide, Tuning>>(
-      {.grid = ceil_div(problem.tokens * per_token, Tuning::threads), .block = Tuning::threads},
-      problem, per_token);
+  const int64_t per_token = ceil_div(problem.columns, Width);
+  launch<reduce_kernel<T, Batch, Width, Block, Wide>>(
+      {.grid = ceil_div(problem.tokens * per_token, threads), .block = threads}, problem,
+      per_token);
 }
 
 }  // namespace pk::kernels

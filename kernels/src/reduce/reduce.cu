@@ -9,11 +9,13 @@ using Floats = std::optional<In<float, 2>>;
 
 template <class T>
 static void launch_generic(const ReduceProblem& problem, bool wide) {
-  if (!wide) return launch_reduce<T, 2, 0, false>(problem);
-  if (problem.slots <= 2) return launch_reduce<T, 2>(problem);
-  if (problem.slots <= 4) return launch_reduce<T, 4>(problem);
-  if (problem.slots <= 6) return launch_reduce<T, 6>(problem);
-  launch_reduce<T, 8>(problem);
+  constexpr int width = 16 / sizeof(T);
+  if (!wide) return launch_reduce<T, 2, 8, 0, false>(problem);
+  if (problem.columns % width || !aligned(16, problem.q)) return launch_reduce<T, 4, 8>(problem);
+  // The smallest batch that takes no more rounds, as its unused slots cost instructions.
+  if (problem.slots <= 2) return launch_reduce<T, 2, width>(problem);
+  const bool four = ceil_div(problem.slots, 4) == ceil_div(problem.slots, 6);
+  four ? launch_reduce<T, 4, width>(problem) : launch_reduce<T, 6, width>(problem);
 }
 
 static void choose_and_launch(const ReduceProblem& problem, int block) {
@@ -22,8 +24,8 @@ static void choose_and_launch(const ReduceProblem& problem, int block) {
       need(aligned(block ? 8 : 16, problem.q) && aligned(16, problem.out), "aligned arrays");
   const size_t variant = choose_sum(block, problem.slots, wide);
   constexpr void (*vec8[])(const ReduceProblem&) = {
-      launch_reduce<fp8_e4m3, 8, 128>, launch_reduce<fp8_e4m3, 8, 256>,
-      launch_reduce<fp8_e4m3, 9, 128>, launch_reduce<fp8_e4m3, 9, 256>};
+      launch_reduce<fp8_e4m3, 8, 8, 128>, launch_reduce<fp8_e4m3, 8, 8, 256>,
+      launch_reduce<fp8_e4m3, 9, 8, 128>, launch_reduce<fp8_e4m3, 9, 8, 256>};
   if (variant < std::size(vec8)) return vec8[variant](problem);
   (block ? launch_generic<fp8_e4m3> : launch_generic<bfloat16>)(problem, !wide.unmet);
 }

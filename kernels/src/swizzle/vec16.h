@@ -5,21 +5,18 @@
 
 namespace pk::kernels {
 
-struct Vec16Tuning {
-  static constexpr int across = 8;  ///< Adjacent lanes that take adjacent vectors of a row.
-  static constexpr int pieces = 2;
-  static constexpr Cache loads = Cache::normal, stores = Cache::normal;
-};
+inline constexpr int vec16_across = 4;  ///< Adjacent lanes that take adjacent vectors of a row.
+inline constexpr int vec16_pieces = 2;  ///< Matrices that each thread has in flight.
 
 using Words = Vec<uint32_t, 4>;
 
 /// A thread moves 16 columns of the rows r, r + 32, r + 64 and r + 96. As 32-bit words these are a
 /// 4x4 matrix, whose transpose is four vectors of the swizzled array.
-template <Direction Way, class Tuning>
-__global__ void __launch_bounds__(32 * Tuning::across, 4)
+template <Direction Way>
+__global__ void __launch_bounds__(32 * vec16_across, 8)
     vec16_kernel(const SwizzleProblem p, unsigned blocks_per_tile) {
   constexpr bool forward = Way == Direction::swizzle;
-  constexpr int across = Tuning::across, pieces = Tuning::pieces;
+  constexpr int across = vec16_across, pieces = vec16_pieces;
   const int index = blockIdx.x / blocks_per_tile;
   const Tile tile = find_tile<32 * across>(p, index);
   if (forward && index >= p.tiles) return;
@@ -41,7 +38,7 @@ __global__ void __launch_bounds__(32 * Tuning::across, 4)
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       if (column < p.columns && tile.stored && (forward ? row + 32 * i : row) < tile.rows) {
-        matrix[piece][i] = load<4, Tuning::loads>(forward ? plain(column, i) : tiled(column, i));
+        matrix[piece][i] = load<4>(forward ? plain(column, i) : tiled(column, i));
       }
     }
   }
@@ -52,18 +49,18 @@ __global__ void __launch_bounds__(32 * Tuning::across, 4)
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       if (column < p.columns && (forward || row + 32 * i < tile.rows)) {
-        store<Tuning::stores>(forward ? tiled(column, i) : plain(column, i),
-                              Words{m[0][i], m[1][i], m[2][i], m[3][i]});
+        store(forward ? tiled(column, i) : plain(column, i),
+              Words{m[0][i], m[1][i], m[2][i], m[3][i]});
       }
     }
   }
 }
 
-template <Direction Way, class Tuning = Vec16Tuning>
+template <Direction Way>
 void launch_vec16(const SwizzleProblem& p) {
-  const int64_t per_tile = std::max(ceil_div(p.columns, 16 * Tuning::across * Tuning::pieces), 1);
-  launch<vec16_kernel<Way, Tuning>>(
-      {.grid = tiles_to_visit<Way>(p) * per_tile, .block = 32 * Tuning::across}, p, per_tile);
+  const int64_t per_tile = std::max(ceil_div(p.columns, 16 * vec16_across * vec16_pieces), 1);
+  launch<vec16_kernel<Way>>({.grid = tiles_to_visit<Way>(p) * per_tile, .block = 32 * vec16_across},
+                            p, per_tile);
 }
 
 }  // namespace pk::kernels
