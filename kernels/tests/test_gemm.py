@@ -29,7 +29,10 @@ def variants(machine, case):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("element", "scaling"), KINDS)
 def test_every_variant(machine, layout, element, scaling):
-    case = sample(dtype_of(machine, element), layout, [3, 0, 131], 272, 136, scaling, spare=(2, 5))
+    """The sizes reach every warp of the target's largest tile, and a second tile."""
+    rows, inner, columns = (131, 144, 72) if "cpu" in machine.target else (250, 272, 264)
+    dtype = dtype_of(machine, element)
+    case = sample(dtype, layout, [3, 0, rows], inner, columns, scaling, spare=(2, 5))
     names = variants(machine, case)
     assert "plain_64x64" in names
     check(machine, case, names)

@@ -91,6 +91,7 @@ static Workload workload_of(Layout layout, DType dtype, int64_t groups, int64_t 
           .n = columns,
           .k = layout == Layout::tn ? mean : a_columns,
           .element_bytes = bytes,
+          .variable_k = layout == Layout::tn,
           .blockwise = blockwise,
           .copyable = groups && a_rows && a_columns && a_columns * bytes % 16 == 0 &&
                       columns % 8 == 0 && (bytes == 2 || layout == Layout::nt),

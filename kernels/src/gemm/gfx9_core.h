@@ -27,8 +27,16 @@ struct MfmaCore {
   /// A lane gets four adjacent rows of the instruction's result, so B goes first.
   __device__ static void multiply(Run (&sums)[runs], const Fragment& a, const Fragment& b) {
     Sums sum = bit_cast<Sums>(sums[0]);
+    if constexpr (PK_GFX == 0x950 && sizeof(T) == 1) {
+      // Twice the rate of gfx942's FP8 instructions. Literal zeros select the form without scales.
+      using Words = Native<int, 8>;
+      constexpr int format = std::is_same_v<T, fp8_e5m2>;
+      sum = __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(bit_cast<Words>(b), bit_cast<Words>(a),
+                                                             sum, format, format, 0, 0, 0, 0);
+    } else {
 #pragma unroll
-    for (int i = 0; i < 2; ++i) sum = mfma(b.chunks[i], a.chunks[i], sum);
+      for (int i = 0; i < 2; ++i) sum = mfma(b.chunks[i], a.chunks[i], sum);
+    }
     sums[0] = bit_cast<Run>(sum);
   }
 
@@ -48,7 +56,6 @@ struct MfmaCore {
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const Native<uint32_t, 2> u{x[2 * i], x[2 * i + 1]}, v{y[2 * i], y[2 * i + 1]};
-        // The FP8 instructions read the target's own encoding, as fp8_e4m3 and fp8_e5m2 do.
         if constexpr (std::is_same_v<T, bfloat16>) sum = PK_MFMA(16x16x16bf16_1k, Shorts, u, v);
         if constexpr (std::is_same_v<T, half>) sum = PK_MFMA(16x16x16f16, Halves, u, v);
         if constexpr (std::is_same_v<T, fp8_e4m3>) sum = PK_MFMA(16x16x32_fp8_fp8, long, u, v);

@@ -4,6 +4,7 @@
 #include <polykern/kernel.h>
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <string_view>
 
@@ -28,7 +29,7 @@ struct TileChoice {
 struct Workload {
   int64_t groups, m, n, k;
   int element_bytes;
-  bool blockwise;
+  bool variable_k, blockwise;
   bool copyable;  ///< The pipelined engine can read and write its arrays.
   int units;
 };
@@ -83,15 +84,34 @@ inline Need needs_of(const TileChoice& tile, const Workload& work) {
               "rows that are not empty and 16-byte aligned, and the nt layout for FP8");
 }
 
-/// Clock cycles of the pipelined engine, if the groups are even.
-inline double cycles_of(const TileChoice& tile, const Workload& work) {
+/// An estimate of the pipelined engine's clock cycles, if equally many groups have each of these
+/// multiples of the mean size.
+inline double cycles_of(const TileChoice& tile, const Workload& work,
+                        std::initializer_list<double> shares) {
   const int blocks = tile.columns / 128;
-  const int64_t down = std::max<int64_t>(ceil_div(work.m, tile.rows), 1);
-  const int64_t rows = 16 * ceil_div(work.m, 16 * down);
-  const int64_t tiles = work.groups * down * ceil_div(work.n, tile.columns);
-  const int64_t waves = ceil_div(tiles, std::max(work.units / blocks, 1));
-  const double step = std::max(4.0 * rows, 3.0 * (128 + rows / blocks));
-  return waves * (ceil_div(work.k * work.element_bytes, 128) * step + 6.0 * rows + 500);
+  const double steps = ceil_div(work.k * work.element_bytes, 128);
+  double tiles = 0, total = 0, longest = 0;
+  for (double share : shares) {
+    const double m = std::max(share * work.m, 1.0), down = std::ceil(m / tile.rows);
+    const double rows = 16 * std::ceil(m / down / 16);
+    // The slowest of the tensor cores, reading L2, and filling a stage, unused rows included.
+    const double step = std::max({4 * rows, 3 * (128 + rows / blocks), 2.5 * (128 + tile.rows)});
+    const double each = steps * step + 6 * rows + 500;
+    const double count = down * ceil_div(work.n, tile.columns) * work.groups / shares.size();
+    tiles += count;
+    total += count * each;
+    longest = std::max(longest, each);
+  }
+  const double waves = std::ceil(tiles / std::max(work.units / blocks, 1));
+  return std::max(waves * total / tiles, longest);
+}
+
+/// Only the device knows the sizes of the groups, so a tile must suit uneven ones too.
+inline double cost_of(const TileChoice& tile, const Workload& work) {
+  const double even = cycles_of(tile, work, {1});
+  if (work.groups == 1 || work.variable_k) return even;
+  return even + (work.groups < 4 ? cycles_of(tile, work, {0.4, 1.6})
+                                 : cycles_of(tile, work, {0.15, 0.45, 1, 2.4}));
 }
 
 /// The first tile that can run and suits the problem, unless a later one is clearly faster.
@@ -104,7 +124,7 @@ inline const TileChoice& select_tile(std::span<const TileChoice> table, const Wo
       continue;
     }
     if (!best || (tile.engine == Engine::pipelined &&
-                  cycles_of(tile, work) < 0.95 * cycles_of(*best, work))) {
+                  cost_of(tile, work) < 0.97 * cost_of(*best, work))) {
       best = &tile;
     }
   }

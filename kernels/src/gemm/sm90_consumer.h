@@ -95,6 +95,9 @@ template <class M>
 __device__ void consume(const Plan& plan, Control& control, int consumer) {
   Ring<M> ring(plan, control);
   Epilogue<M> epilogue(plan, control, consumer);
+#ifdef GEMM_DEV
+  if (M::fp8 && plan.ordered && consumer == 1) asm volatile("bar.arrive 4, 256;");
+#endif
   for (;;) {
     ring.wait_until_full();
     const Tile tile = uniform(ring.tile());
@@ -104,6 +107,9 @@ __device__ void consume(const Plan& plan, Control& control, int consumer) {
     multiply<M>(sums, ring, consumer, tile.rows, steps_of<M>(tile.depth), plan.cluster);
     epilogue.write(tile, sums);
   }
+#ifdef GEMM_DEV
+  if (M::fp8 && plan.ordered && consumer == 0) asm volatile("bar.sync 4, 256;");
+#endif
   wait_for_stores<0>();
 }
 

@@ -105,7 +105,7 @@ static void start(const Problem& p, const TileChoice& tile) {
                   .a_box = a_box,
                   .stages = stages,
                   .stage_bytes = stage_bytes,
-                  .b_reuse = knob("GEMM_ONCE", 0) ? Reuse::none : Reuse::normal};
+                  .b_reuse = knob("GEMM_ONCE", 0) ? Reuse::none : Reuse::normal, .ordered = knob("GEMM_ORDERED", 0)};
   const int64_t clusters = std::min<int64_t>(
       std::max(knob("GEMM_UNITS", device().units) / cluster, 1), plan.tiling.most_tiles(p));
   launch<pipelined_kernel<M>>({.grid = clusters * cluster,

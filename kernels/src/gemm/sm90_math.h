@@ -40,7 +40,7 @@ __device__ void fold(float* sums, float* part, const Ring<M>& ring, int consumer
 #pragma unroll
   for (int i = 0; i < ahead; ++i) read(i);
   whole_step<typename M::Element, Rows>(part, descriptor(ring.b(consumer)),
-                                        descriptor(ring.a()) + First * step_bytes / 16);
+                                        descriptor(ring.a()) + First * step_bytes / 16, ring.ordered() ? 5 - consumer : 0);
   if (Last && !M::blockwise) ring.empty().arrive_in(lane(), cluster);
 #pragma unroll
   for (int i = 0; i < count; ++i) {

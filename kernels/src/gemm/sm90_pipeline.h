@@ -37,6 +37,7 @@ struct Plan {
   int a_box;  ///< Rows of the result per load of A.
   int stages, stage_bytes;
   Reuse b_reuse;
+  int ordered;
 };
 
 /// A map of a matrix whose boxes can end early, at a row that only the device knows.
@@ -79,6 +80,7 @@ class Ring {
   __device__ void wait_until_empty() const { empty().wait(parity_ ^ 1); }
 #endif
 
+  __device__ bool ordered() const { return plan_.ordered; }
   __device__ Tile& tile() const { return control_.tiles[stage_]; }
   __device__ uint32_t b(int consumer) const {
     return shared_address(&control_) + start() + consumer * b_box_bytes;
