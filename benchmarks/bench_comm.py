@@ -13,6 +13,8 @@ from harness import Row, device_us, floor_us
 from kernel_package import family
 from torch import Tensor
 
+import polykern
+
 RANKS, PER_RANK = 8, 32
 FP8 = torch.float8_e4m3fn
 # Tokens per rank, slots, columns, and the block of an FP8 combine.
@@ -39,7 +41,7 @@ SUMS = [
 @contextmanager
 def world() -> Iterator[Any]:
     family.__wrapped__("comm")  # Not cached, as it also points the package at this family.
-    machine = importlib.import_module("machines").Gpu("gpu", None)
+    machine = importlib.import_module("machines").Gpu(polykern.devices()[0].target, None)
     with importlib.import_module("ranks").Threads(machine, RANKS) as ranks:
         yield ranks
 

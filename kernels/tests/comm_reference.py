@@ -48,6 +48,7 @@ def _rows(arrays, places):
 
 
 def combine(results, places, block=None, fp8=None):
+    """The sums of the tokens of `places`, which may be those of several ranks."""
     q, scales = np.concatenate(results), None
     if block:
         q, scales = reference.quantize(q, block, fp8)

@@ -85,13 +85,15 @@ class Trip:
                 )
             )
         assert {launch.variant for launch in self.launches} == {chosen}
-        for sums, places in zip(out, self.places, strict=True):
-            expected = reference.combine(results, places, self.block, self.machine.fp8)
-            assert_same_bits(self.machine.get(sums[0] if weighted else sums), expected)
-            if weighted:
-                assert_same_bits(
-                    self.machine.get(sums[1]), reference.combine_weights(weights, places)
-                )
+        places = np.concatenate(self.places)
+        expected = reference.combine(results, places, self.block, self.machine.fp8)
+        assert_same_bits(self.gathered(each[0] if weighted else each for each in out), expected)
+        if weighted:
+            expected = reference.combine_weights(weights, places)
+            assert_same_bits(self.gathered(each[1] for each in out), expected)
+
+    def gathered(self, arrays):
+        return np.concatenate([self.machine.get(array) for array in arrays])
 
 
 def uneven(size, most):
@@ -174,6 +176,14 @@ def test_dropped_tokens_and_idle_ranks(machine):
     with Threads(machine, 4) as ranks:
         Trip(ranks, [4] * 4, 16, 3, experts=[wild] * 4, weighted=True).combine("generic")
         Trip(ranks, [0] * 4, 16, 3, block=128, weighted=True).combine("generic")
+
+
+@pytest.mark.parametrize("block", [None, 128])
+def test_every_number_of_live_slots(machine, block):
+    experts = np.where(np.tri(9, 8, -1), np.arange(7, -1, -1) * PER_RANK, -1)
+    with Threads(machine, 8) as ranks:
+        trip = Trip(ranks, [9] * 8, 136, 8, experts=[experts] * 8, block=block, weighted=True)
+        trip.combine("vec8_top8_block128" if block else "generic")
 
 
 def test_a_slot_for_every_lane(machine):

@@ -99,6 +99,7 @@ PK_EXPORT(comm_check, "communicator", blocking,
 void comm_close(Handle<Endpoint> end) {
   const std::lock_guard lock(end->mutex);
   end->is_ready = false;
+  end->rounds = Rounds(end->group.rank, end->group.size);  // Drops any steps left to take.
   wait_for_device();
   end->buffers.clear();
   if (!end->has_raised) end->raise_fault();

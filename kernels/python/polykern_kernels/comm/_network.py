@@ -11,7 +11,7 @@ import torch.distributed as dist
 
 import polykern
 from polykern_kernels import _library
-from polykern_kernels.comm.communicator import Communicator, Plan, as_shape
+from polykern_kernels.comm.communicator import Communicator, Layout, Plan
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
@@ -88,9 +88,12 @@ class NetworkCommunicator(Communicator):
     def check(self, *, stream: Any = None) -> None:
         polykern.synchronize(self.device)
 
-    def _empty(self, shape: int | Sequence[int], dtype: Any, like: Any, multicast: bool) -> Any:
-        name = polykern.Array.empty(1, dtype).dtype
-        return torch.empty(as_shape(shape), dtype=getattr(torch, name), device=self._place)
+    def _allocate(self, arrays: Sequence[Layout], like: Any, multicast: bool) -> list[Any]:
+        named = [(shape, polykern.Array.empty(1, dtype).dtype) for shape, dtype in arrays]
+        return [
+            torch.empty(shape, dtype=getattr(torch, name), device=self._place)
+            for shape, name in named
+        ]
 
     def _dispatch(
         self, to: Buffers, x: Any, experts: Any, weights: Any, scales: Any, **options: Any

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from polykern_kernels.comm.exchange import Buffers
 
 MAX_RANKS = 8
+Layout = tuple[tuple[int, ...], Any]
+"""A shape and a dtype."""
 
 
 class Plan(NamedTuple):
@@ -103,7 +105,7 @@ class Communicator:
 
         A dtype of PyTorch's gives a tensor, one of NumPy's an ndarray, and a name an `Array`.
         """
-        return self._empty(shape, dtype, like=dtype, multicast=True)
+        return self._allocate([(_as_shape(shape), dtype)], like=dtype, multicast=True)[0]
 
     def all_reduce(
         self,
@@ -169,18 +171,24 @@ class Communicator:
         while card is not None:
             card = self._ops.comm_connect(self._handle, list(self._all_gather(card)))
 
-    def _empty(self, shape: int | Sequence[int], dtype: Any, like: Any, multicast: bool) -> Any:
-        sizes, item = as_shape(shape), polykern.Array.empty(1, dtype)
-        nbytes = math.prod(sizes) * len(item.tobytes())
-        memory = self._ops.comm_allocate(self._handle, nbytes, multicast)
+    def _allocate(self, arrays: Sequence[Layout], like: Any, multicast: bool) -> list[Any]:
+        """Symmetric arrays in one buffer, as each buffer takes a while to map."""
+        starts = [0]
+        for shape, dtype in arrays:
+            nbytes = math.prod(shape) * len(polykern.Array.empty(1, dtype).tobytes())
+            starts.append(starts[-1] + nbytes + (-nbytes % 256 if len(arrays) > 1 else 0))
+        memory = self._ops.comm_allocate(self._handle, starts.pop(), multicast)
         self._connect()
         address = self._ops.comm_address(memory)
-        array = polykern.Array.from_address(address, sizes, item.dtype, self.device, memory)
+        made = [
+            polykern.Array.from_address(address + start, shape, dtype, self.device, memory)
+            for start, (shape, dtype) in zip(starts, arrays, strict=True)
+        ]
         if type(like).__module__ == "torch":
-            return sys.modules["torch"].from_dlpack(array)
+            return list(map(sys.modules["torch"].from_dlpack, made))
         if not isinstance(like, str) and self.device.platform == "cpu":
-            return sys.modules["numpy"].asarray(array)
-        return array
+            return list(map(sys.modules["numpy"].asarray, made))
+        return made
 
     def _dispatch(
         self, to: Buffers, x: Any, experts: Any, weights: Any, scales: Any, **options: Any
@@ -205,7 +213,7 @@ class Communicator:
         return results
 
 
-def as_shape(shape: Any) -> tuple[int, ...]:
+def _as_shape(shape: Any) -> tuple[int, ...]:
     try:
         sizes = tuple(map(operator.index, shape if hasattr(shape, "__len__") else [shape]))
     except TypeError:

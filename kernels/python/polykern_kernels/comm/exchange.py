@@ -78,24 +78,25 @@ class Exchange:
             )
         self.communicator = communicator
         self.capacity = communicator.size * max_tokens
-
-        def rows(columns: int, element: Any) -> Any:
-            shape = self.capacity, columns
-            return communicator._empty(shape, element, dtype, False) if columns else None
-
         fp8 = "float8_e4m3fnuz" if communicator.device.fp8 == "fnuz" else "float8_e4m3fn"
-        buffers = Buffers(
-            experts_per_rank,
-            combine_block,
-            x=rows(hidden, dtype),
-            scales=rows(scales, "float32"),
-            experts=rows(top_k, "int32"),
-            weights=rows(top_k, "float32"),
-            sources=rows(2, "int32"),
-            wire=rows(hidden, fp8 if combine_block else "bfloat16"),
-            wire_scales=rows(-(-hidden // combine_block) if combine_block else 0, "float32"),
-            wire_weights=rows(top_k, "float32"),
-        )
+        rows = {
+            "x": (hidden, dtype),
+            "scales": (scales, "float32"),
+            "experts": (top_k, "int32"),
+            "weights": (top_k, "float32"),
+            "sources": (2, "int32"),
+            "wire": (hidden, fp8 if combine_block else "bfloat16"),
+            "wire_scales": (-(-hidden // combine_block) if combine_block else 0, "float32"),
+            "wire_weights": (top_k, "float32"),
+        }
+        layouts = {
+            name: ((self.capacity, columns), element)
+            for name, (columns, element) in rows.items()
+            if columns
+        }
+        arrays = communicator._allocate(list(layouts.values()), like=dtype, multicast=False)
+        named = dict.fromkeys(rows) | dict(zip(layouts, arrays, strict=True))
+        buffers = Buffers(experts_per_rank, combine_block, **named)
         self._open = [buffers]
         communicator._cleanup.callback(self._open.clear)
 

@@ -81,77 +81,87 @@ struct CombineProblem {
   int top_k, block_shift;
 };
 
-/// A token's slots. Where their number is not `TopK`, the live ones close up: there is at most one
-/// for each rank, and their order stays.
-template <int TopK>
+/// A token's live slots, in their order. There is at most one for each rank.
 struct Slots {
-  static constexpr int size = TopK ? TopK : max_ranks;
-
-  __device__ Slots(const CombineProblem& p, int64_t token, unsigned ranks) {
+  __device__ Slots(const CombineProblem& p, int64_t token, int top_k, unsigned ranks) {
     unsigned own_rank = ranks, own_row = 0;
-    if (lane() < p.top_k) {
-      const int* place = p.places + 2 * (token * p.top_k + lane());
+    if (lane() < top_k) {
+      const int* place = p.places + 2 * (token * top_k + lane());
       own_rank = place[0];
       own_row = place[1];
     }
-    const bool is_live = own_rank < ranks && own_row < p.capacity;
-    const int own = is_live ? static_cast<int>(own_row * max_ranks + own_rank) : -1;
-    LaneMask rest = TopK ? 0 : ballot(is_live);
+    LaneMask rest = ballot(own_rank < ranks && own_row < p.capacity);
+    count = count_lanes(rest);
 #pragma unroll
-    for (int i = 0; i < size; ++i, rest &= rest - 1) {
-      const int place = shuffle(own, TopK ? i : first_lane(rest));
-      packed[i] = TopK || rest ? place : -1;
+    for (int i = 0; i < max_ranks; ++i, rest &= rest - 1) {
+      packed[i] = shuffle(own_row * max_ranks + own_rank, first_lane(rest));
     }
   }
 
-  __device__ bool live(int slot) const { return packed[slot] >= 0; }
   /// The slot's row of an array that has `columns` of them.
   template <class T>
   __device__ const T* row(int slot, const Peers& array, unsigned columns) const {
-    const unsigned place = packed[slot];
-    return array.at<T>(place % max_ranks) + uint64_t{place / max_ranks} * columns;
+    return array.at<T>(packed[slot] % max_ranks) + uint64_t{packed[slot] / max_ranks} * columns;
   }
 
-  int packed[size];
+  int count;
+  unsigned packed[max_ranks];
 };
 
-template <int Block>
-inline constexpr int shift_of = std::countr_zero(unsigned{Block});
+/// Sums one span of a token that has from `Least` to `Most` live slots.
+template <class T, bool Wide, int Least, int Most>
+__device__ void sum_span(const CombineProblem& p, const Slots& slots, bfloat16* out, unsigned begin,
+                         int block_shift) {
+  constexpr int width = combine_width;
+  const unsigned end = min(begin + p.spans.length, p.columns);
+#pragma unroll 1
+  for (unsigned column = begin + width * lane(); column < end; column += width * warp_size) {
+    Vec<float, width> sum{};
+    add_terms<Most, Wide>(sum, end - column, [&](int i) {
+      Term<T> term{i < Least || i < slots.count, slots.row<T>(i, p.wire, p.columns) + column, {}};
+      if constexpr (sizeof(T) == 1) {
+        term.scale = slots.row<float>(i, p.wire_scales, p.scale_count) + (column >> block_shift);
+      }
+      return term;
+    });
+    write<Wide>(out + column, convert<bfloat16>(sum), end - column);
+  }
+}
 
-// Unless it is told that few blocks will do, nvcc saves registers by loading one row at a time.
+// Unless it is told how many blocks will do, nvcc saves registers by loading one row at a time.
 template <class T, int TopK, int Block, bool Wide>
-__global__ void __launch_bounds__(combine_threads, 3)
+__global__ void __launch_bounds__(combine_threads, sizeof(T) == 1 && Wide ? 4 : 3)
     combine_kernel(const __grid_constant__ Group group, const __grid_constant__ CombineProblem p) {
-  constexpr int width = combine_width, size = Slots<TopK>::size;
+  constexpr int fixed_shift = std::countr_zero(unsigned{Block});
+  const int top_k = TopK ? TopK : p.top_k, shift = Block ? fixed_shift : p.block_shift;
   if (failed(group)) {
-    if (p.out_weights) poison(p.out_weights, p.tokens * p.top_k);
+    if (p.out_weights) poison(p.out_weights, p.tokens * top_k);
     return poison(p.out, p.tokens * p.columns);
   }
   for (unsigned span = grid_warp(); span < p.spans.count; span += grid_warps()) {
     const int64_t token = span / p.spans.per_token;
     const unsigned begin = span % p.spans.per_token * p.spans.length;
-    const unsigned end = min(begin + p.spans.length, p.columns);
-    const Slots<TopK> slots(p, token, group.size);
-#pragma unroll 1
-    for (unsigned column = begin + width * lane(); column < end; column += width * warp_size) {
-      const unsigned block = column >> (Block ? shift_of<Block> : p.block_shift);
-      Vec<float, width> sum{};
-      add_terms<size, Wide>(sum, end - column, [&](int i) {
-        Term<T> term{slots.live(i), slots.template row<T>(i, p.wire, p.columns) + column, nullptr};
-        if constexpr (sizeof(T) == 1) {
-          term.scale = slots.template row<float>(i, p.wire_scales, p.scale_count) + block;
-        }
-        return term;
-      });
-      write<Wide>(p.out + token * p.columns + column, convert<bfloat16>(sum), end - column);
-    }
-    if (p.out_weights && begin == 0 && lane() < p.top_k) {
+    const Slots slots(p, token, top_k, group.size);
+    bfloat16* const out = p.out + token * p.columns;
+    if (p.out_weights && begin == 0 && lane() < top_k) {
       Vec<float, 1> sum{};
-      add_terms<size, true>(sum, 1, [&](int i) {
-        const float* weights = slots.template row<float>(i, p.wire_weights, p.top_k);
-        return Term<float>{slots.live(i), weights + lane(), nullptr};
+      add_terms<max_ranks, true>(sum, 1, [&](int i) {
+        return Term<float>{
+            i < slots.count, slots.row<float>(i, p.wire_weights, top_k) + lane(), {}};
       });
-      p.out_weights[token * p.top_k + lane()] = sum[0];
+      p.out_weights[token * top_k + lane()] = sum[0];
+    }
+    // FP8 takes so many instructions a byte that a slot which is not live must take none.
+    if constexpr (sizeof(T) > 1 || !Wide) {
+      sum_span<T, Wide, 0, max_ranks>(p, slots, out, begin, shift);
+    } else if (slots.count <= 4) {
+      sum_span<T, Wide, 0, 4>(p, slots, out, begin, shift);
+    } else if (slots.count == 5) {
+      sum_span<T, Wide, 5, 5>(p, slots, out, begin, shift);
+    } else if (slots.count == 6) {
+      sum_span<T, Wide, 6, 6>(p, slots, out, begin, shift);
+    } else {
+      sum_span<T, Wide, 7, max_ranks>(p, slots, out, begin, shift);
     }
   }
   finish(group);

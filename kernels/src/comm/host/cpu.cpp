@@ -26,8 +26,6 @@ Region::~Region() {
   if (data) munmap(data, bytes);
 }
 
-std::unique_ptr<Multicast> Multicast::make() { return nullptr; }
-
 Order::Order() = default;
 Order::~Order() = default;
 void Order::begin() {}

@@ -40,6 +40,4 @@ Region::~Region() {
   if (data) static_cast<void>(is_imported ? hipIpcCloseMemHandle(data) : hipFree(data));
 }
 
-std::unique_ptr<Multicast> Multicast::make() { return nullptr; }
-
 }  // namespace pk::kernels

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.25...4.1)
+project(two_ranks LANGUAGES CXX)
+find_package(polykern REQUIRED)
+add_executable(two_ranks main.cpp)
+target_include_directories(two_ranks PRIVATE ../../include)
+target_compile_options(two_ranks PRIVATE -Wall -Wextra -Werror)
+target_link_libraries(two_ranks PRIVATE polykern::runtime)
