@@ -9,6 +9,8 @@ from pathlib import Path
 from polykern.package.new import create
 from polykern.targets import parse_targets
 
+_DEFAULT_TARGETS = ("gfx942", "gfx950", "sm_90", "sm_100")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -17,9 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-t",
         "--targets",
         nargs="+",
-        default=["gfx942", "gfx950", "sm_90", "sm_100"],
+        action="extend",
         metavar="LIST",
-        help="the GPUs to build for; cpu is added (default: gfx942 gfx950 sm_90 sm_100)",
+        help=f"the GPUs to build for; cpu is added (default: {' '.join(_DEFAULT_TARGETS)})",
     )
     add(
         "--polykern",
@@ -31,7 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     folder = Path(os.path.normpath(args.folder.absolute()))
-    for file in create(folder, parse_targets([*args.targets, "cpu"]), args.polykern):
+    targets = parse_targets([*(args.targets or _DEFAULT_TARGETS), "cpu"])
+    for file in create(folder, targets, args.polykern):
         print(args.folder / file.relative_to(folder))
     print(f"\nNext: cd {shlex.quote(str(args.folder))} && POLYKERN_TARGETS=cpu pip install .")
     return 0

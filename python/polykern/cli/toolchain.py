@@ -21,11 +21,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="{host,cuda,hip,aarch64}",
         help="what to install (default: all but the aarch64 cross compiler)",
     )
-    install.add_argument("--targets", help="install only what this machine lacks to build these")
+    _add_targets(install, "install only what this machine lacks to build these")
     install.add_argument("--channel", default="conda-forge", help="a mirror of conda-forge")
     show = actions.add_parser("show", help="show the compilers that a build would use")
-    show.add_argument("--targets", help="show what builds these, and fail if nothing does")
-    show.add_argument("--json", action="store_true")
+    _add_targets(show, "show what builds these, and fail if nothing does")
+    show.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
+def _add_targets(parser: argparse.ArgumentParser, effect: str) -> None:
+    parser.add_argument("-t", "--targets", nargs="+", action="extend", metavar="LIST", help=effect)
 
 
 def run(args: argparse.Namespace) -> int:

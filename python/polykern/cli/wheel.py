@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     source("--machine", choices=MACHINES, default=platform.machine(), help="the host processor")
     add("--max-size", type=_bytes, default="100MB", metavar="SIZE", help="default: 100MB")
-    add("--json", action="store_true")
+    add("--json", action="store_true", help="print JSON instead of a table")
 
 
 def run(args: argparse.Namespace) -> int:

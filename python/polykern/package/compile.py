@@ -13,7 +13,7 @@ from pathlib import Path
 
 import build
 from filelock import FileLock
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 
 from polykern import toolchain
 from polykern._paths import CMAKE_DIR, ROOT
@@ -22,13 +22,17 @@ from polykern.package import archive
 from polykern.package.binaries import GLIBC, POLICY, check_no_paths
 from polykern.package.project import ROCM_MACHINE, targets_on
 
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib  # `build` depends on it.
+
 
 def compile_wheel(
     project: Path, targets: Sequence[str], machine: str, *, fat: bool
 ) -> archive.Wheel:
     """Run the project's build backend in this environment, so with this polykern."""
-    if not (project / "pyproject.toml").is_file():
-        raise BuildError(f"{project} has no pyproject.toml; `polykern new NAME` starts a package")
+    _check_settings(project)
     if targets and not (targets := targets_on(machine, targets)):
         raise TargetError(f"there is nothing to build: AMD targets are for {ROCM_MACHINE} only")
     # An installed CUDA may be newer than the users' drivers, and differs between machines.
@@ -63,12 +67,31 @@ def compile_wheel(
         _check_requirements(builder)
         with FileLock(folder.with_suffix(".lock")), tempfile.TemporaryDirectory() as output:
             wheel = archive.read(Path(builder.build("wheel", output, settings)))
-    except (build.BuildException, build.BuildBackendException) as error:
+    except (build.BuildException, build.BuildBackendException, InvalidRequirement) as error:
         raise BuildError(f"cannot build {project}: {error}") from None
     check_no_paths(
         wheel, [project, ROOT, toolchain.cache_dir(), Path(sysconfig.get_path("purelib"))]
     )
     return wheel
+
+
+def _check_settings(project: Path) -> None:
+    if not (file := project / "pyproject.toml").is_file():
+        raise BuildError(f"{project} has no pyproject.toml; `polykern new NAME` starts a package")
+    try:
+        settings = tomllib.loads(file.read_bytes().decode())
+    except ValueError as error:
+        raise BuildError(
+            f"cannot read {file}: {error}; it must be TOML, in UTF-8 without a byte-order mark"
+        ) from None
+    if "build-system" not in settings:
+        raise BuildError(f"{file} has no [build-system]; `polykern new NAME` writes one to copy")
+    # scikit-build-core passes over a missing package, and the wheel would have no Python in it.
+    packages = settings.get("tool", {}).get("scikit-build", {}).get("wheel", {}).get("packages", [])
+    listed = list(packages.values()) if isinstance(packages, dict) else packages
+    for package in listed if isinstance(listed, list) else ():
+        if not (project / str(package)).exists():
+            raise BuildError(f"{file}: wheel.packages lists {package!r}, which does not exist")
 
 
 def _portable_host(targets: Sequence[str], machine: str) -> toolchain.Host:

@@ -53,8 +53,13 @@ def _built_in() -> dict[str, Row]:
 def _read(path: Path) -> dict[str, Row]:
     try:
         rows = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise TargetError(f"cannot read the target table {path}: {error}") from None
+    except OSError as error:
+        raise TargetError(f"cannot read the target table {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise TargetError(
+            f"cannot read the target table {path}: {error}; it must be one JSON object, "
+            "without comments or trailing commas"
+        ) from None
     if not isinstance(rows, dict):
         raise TargetError(f"{path} must hold one JSON object, with a row for each processor")
     return {name.strip().lower(): _row(path, name, row) for name, row in rows.items()}
@@ -67,6 +72,8 @@ def _row(path: Path, name: str, row: Any) -> Row:
         raise TargetError(f"{where} must name a plain processor, such as sm_107 or gfx1150")
     if not isinstance(row, dict):
         raise TargetError(f"{where} must be a JSON object")
+    if isinstance(row.get("fp8"), str):  # The vendors write OCP and FNUZ.
+        row["fp8"] = row["fp8"].strip().lower()
     for key, value in row.items():
         if key not in _KEYS:
             raise TargetError(f"{where} has the unknown key {key!r}; keys: {', '.join(_KEYS)}")
