@@ -31,6 +31,9 @@ const Managed* content_of(nb::handle capsule) {
   return static_cast<const Managed*>(PyCapsule_GetPointer(capsule.ptr(), Managed::capsule));
 }
 
+/// The at::Tensor in a PyTorch tensor, which is a pointer to its implementation.
+void* const* tensor_in(nb::handle object) { return reinterpret_cast<void**>(object.ptr() + 1); }
+
 }  // namespace
 
 nb::object hook(const char* name) {
@@ -45,6 +48,7 @@ Framework::Framework(nb::handle type, nb::handle description)
       rescue_(optional_attribute(description, "rescue")),
       grad_enabled_(optional_attribute(description, "grad_enabled")),
       forward_mode_(optional_attribute(description, "forward_mode")),
+      find_shortcut_(optional_attribute(description, "shortcut")),
       read_only_(nb::cast<bool>(description.attr("read_only"))) {
   exchange_ = exchange_of(type);
 }
@@ -78,7 +82,9 @@ Framework* Framework::ambient(const Device& device) {
 
 nb::object Framework::borrow(nb::handle array, pk_value& value) {
   if (!exchange_) return hold(array, value);
-  if (exchange_->borrow(array.ptr(), &value.array) != 0) nb::raise_python_error();
+  if (!take_shortcut(array, value.array) && exchange_->borrow(array.ptr(), &value.array) != 0) {
+    nb::raise_python_error();
+  }
   value.kind = PK_ARRAY;
   value.read_only = read_only_;
   value.owner = nullptr;
@@ -86,13 +92,34 @@ nb::object Framework::borrow(nb::handle array, pk_value& value) {
   return {};
 }
 
+bool Framework::take_shortcut(nb::handle tensor, pk_array& array) {
+  if (find_shortcut_.is_valid()) {
+    const nb::object found = std::exchange(find_shortcut_, {})(tensor);
+    if (found.is_none()) return false;
+    shortcut_ = {
+        reinterpret_cast<decltype(Shortcut::describe)>(nb::cast<uintptr_t>(found[0])),
+        reinterpret_cast<decltype(Shortcut::requires_grad)>(nb::cast<uintptr_t>(found[1]))};
+  }
+  if (!shortcut_.describe) return false;
+  try {
+    shortcut_.describe(tensor_in(tensor), &array);
+    return true;
+  } catch (const std::exception&) {
+    return false;  // The exchange API says why.
+  }
+}
+
+bool Framework::requires_grad(nb::handle tensor) const {
+  if (shortcut_.requires_grad) return shortcut_.requires_grad(*tensor_in(tensor));
+  static const nb::handle name = interned("requires_grad");
+  return checked(PyObject_GetAttr(tensor.ptr(), name.ptr())).is(Py_True);
+}
+
 /// DLPack says nothing of a PyTorch tensor's gradient, or of its lazy conjugation and negation.
 void Framework::refuse_hidden_state(nb::handle tensor, const pk_array& array) const {
   constexpr uint8_t last_integer_code = 1, complex_code = 5;
   if (array.dtype.code <= last_integer_code) return;
-  static const nb::handle requires_grad = interned("requires_grad");
-  if (checked(PyObject_GetAttr(tensor.ptr(), requires_grad.ptr())).is(Py_True) &&
-      grad_enabled_().is(Py_True)) {
+  if (requires_grad(tensor) && grad_enabled_().is(Py_True)) {
     throw Unusable{
         "a tensor that requires a gradient, which this call would drop; wrap the op with "
         "polykern.functions.function, or use torch.no_grad() or detach()"};
@@ -192,14 +219,20 @@ nb::object Framework::allocate(DType dtype, const Shape& shape, const Device& de
     if (found.is_none()) return {};
     maker = makers_.insert(makers_.end(), {&device, dtype, found[0], found[1]});
   }
-  Shape strides(shape.size(), 1);
-  for (size_t axis = shape.size(); axis-- > 1;) {
-    if (__builtin_mul_overflow(strides[axis], std::max<int64_t>(shape[axis], 1),
-                               &strides[axis - 1])) {
-      return {};  // The runtime's own allocator says why.
+  // A loop makes arrays of one shape again and again.
+  if (shape != last_shape_ || !last_sizes_.is_valid()) {
+    Shape strides(shape.size(), 1);
+    for (size_t axis = shape.size(); axis-- > 1;) {
+      if (__builtin_mul_overflow(strides[axis], std::max<int64_t>(shape[axis], 1),
+                                 &strides[axis - 1])) {
+        return {};  // The runtime's own allocator says why.
+      }
     }
+    std::tie(last_sizes_, last_strides_, last_shape_) =
+        std::tuple(to_tuple(shape), to_tuple(strides), shape);
   }
-  return maker->function(to_tuple(shape), to_tuple(strides), maker->token);
+  const nb::object sizes = last_sizes_, strides = last_strides_;
+  return maker->function(sizes, strides, maker->token);
 }
 
 }  // namespace pk::python

@@ -40,10 +40,18 @@ class Framework {
     nb::object function, token;
   };
 
+  /// What PyTorch's exchange API and `requires_grad` come down to, at a quarter of their cost.
+  struct Shortcut {
+    void (*describe)(void* const* tensor, pk_array* array) = nullptr;
+    bool (*requires_grad)(void* implementation) = nullptr;
+  };
+
   Framework() = default;
   Framework(nb::handle type, nb::handle description);
   static Framework* look_up(PyTypeObject* type);
 
+  bool take_shortcut(nb::handle tensor, pk_array& array);
+  bool requires_grad(nb::handle tensor) const;
   void refuse_hidden_state(nb::handle tensor, const pk_array& array) const;
   nb::object capsule_of(nb::handle array);
 
@@ -52,9 +60,13 @@ class Framework {
 
   const dlpack::Exchange* exchange_ = nullptr;
   nb::object stream_, dlpack_stream_, allocator_, adopt_, rescue_, grad_enabled_, forward_mode_;
+  nb::object find_shortcut_;  ///< Until the first array comes.
+  Shortcut shortcut_;
   bool read_only_ = false;
   bool takes_version_ = true;
   std::vector<Maker> makers_;
+  Shape last_shape_;
+  nb::object last_sizes_, last_strides_;
 };
 
 /// Why an array cannot be passed. It completes "expected an array, got …".

@@ -7,6 +7,7 @@ from torch.autograd import forward_ad
 
 import polykern
 from callers import ops, ops_path
+from polykern import _frameworks
 
 gpu = pytest.mark.gpu
 on_devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)])
@@ -64,6 +65,16 @@ def test_a_gradient_is_never_dropped(device):
 def test_tensors_whose_memory_is_not_their_value_are_refused(make):
     with pytest.raises(polykern.ArgumentError, match="like: argument 'x'"):
         ops().like(make(), "float32")
+
+
+def test_a_pytorch_without_the_shortcut_gives_the_same(monkeypatch):
+    assert _frameworks._torch_shortcut(torch.ones(1)), "this release takes the slow way"
+    monkeypatch.setattr(_frameworks, "_torch_shortcut", lambda tensor: None)
+    x = torch.ones(3).as_subclass(type("Unseen", (torch.Tensor,), {}))
+    ops().saxpy(2, x, x, out := torch.zeros(3))
+    assert out.tolist() == [3] * 3
+    with pytest.raises(polykern.ArgumentError, match="requires a gradient"):
+        ops().saxpy(2, x.requires_grad_(), x, out)
 
 
 def test_jax_arrays_are_inputs_only(jnp):

@@ -31,6 +31,8 @@ class Framework:
     grad_enabled: "Callable[[], bool] | None" = None
     forward_mode: "dict[str, Any] | None" = None
     """The globals of torch.autograd.forward_ad."""
+    shortcut: "Callable[[Any], tuple[int, ...] | None] | None" = None
+    """Given the first array, the addresses for a Framework::Shortcut, if it has one."""
     read_only = False
 
 
@@ -59,6 +61,24 @@ def _torch(framework: Framework, torch: "Any") -> None:
     framework.rescue = lambda tensor: tensor.detach() if tensor.requires_grad else None
     framework.grad_enabled = torch.is_grad_enabled
     framework.forward_mode = vars(torch.autograd.forward_ad)
+    framework.shortcut = _torch_shortcut
+
+
+def _torch_shortcut(tensor: "Any") -> tuple[int, ...] | None:
+    """None unless this release lays a tensor out as expected, and has both functions."""
+    import ctypes
+
+    torch = sys.modules["torch"]
+    held = ctypes.c_void_p.from_address(id(tensor) + object.__basicsize__).value
+    if held != torch._C.TensorBase._cdata.__get__(tensor):
+        return None
+    names = (
+        "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor",
+        "_ZNK3c1010TensorImpl13requires_gradEv",
+    )
+    library = ctypes.CDLL(torch._C.__file__)
+    addresses = [ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value for name in names]
+    return tuple(filter(None, addresses)) if all(addresses) else None
 
 
 def _cupy(framework: Framework, _: "Any") -> None:
