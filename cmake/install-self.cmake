@@ -1,11 +1,18 @@
 # Installs polykern, into the wheel's package or into a prefix. Both mirror the checkout.
 
-if(SKBUILD_STATE STREQUAL "editable")
-  return()  # An editable install uses the checkout's files.
-endif()
-
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
+
+set(version_file "${PROJECT_BINARY_DIR}/polykern-config-version.cmake")
+write_basic_package_version_file("${version_file}" COMPATIBILITY SameMinorVersion)
+
+# An editable install uses the checkout's files, but kernel packages look in site-packages.
+if(SKBUILD_STATE STREQUAL "editable")
+  set(config_file "${PROJECT_BINARY_DIR}/editable/polykern-config.cmake")
+  file(WRITE "${config_file}" "include([==[${CMAKE_CURRENT_LIST_DIR}/polykern-config.cmake]==])\n")
+  install(FILES "${config_file}" "${version_file}" DESTINATION polykern/cmake)
+  return()
+endif()
 
 if(SKBUILD)
   set(root polykern)
@@ -19,7 +26,5 @@ else()
   install(TARGETS polykern_runtime ARCHIVE DESTINATION ${root}/lib)
 endif()
 
-set(version_file "${PROJECT_BINARY_DIR}/polykern-config-version.cmake")
-write_basic_package_version_file("${version_file}" COMPATIBILITY SameMinorVersion)
 install(FILES "${version_file}" DESTINATION ${root}/cmake)
 install(DIRECTORY cmake DESTINATION ${root} PATTERN install-self.cmake EXCLUDE)

@@ -1,6 +1,6 @@
 """Build GPU kernels once for NVIDIA and AMD, and call them from any Python or C++.
 
-Importing this touches no driver, and no framework. It is kept light: see benchmarks/cold_start.py.
+Importing this touches no driver, and no framework. It is kept light, for a quick start.
 """
 
 from polykern._core import (
