@@ -4,6 +4,7 @@ import pickle
 import shutil
 import sys
 import weakref
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -60,9 +61,13 @@ def test_what_is_no_library(path, message):
         polykern.load(path)
 
 
-def test_importing_and_loading_stay_light():
+def test_importing_and_loading_stay_light(tmp_path):
+    # A plain package and no site, as an editable install's hook has imports of its own.
+    (tmp_path / "polykern").mkdir()
+    for file in [*Path(polykern.__file__).parent.glob("*.py"), polykern._core.__file__]:
+        shutil.copy(file, tmp_path / "polykern")
     script = f"""
-import sys
+import os, sys
 before = {{*sys.modules, *sys.builtin_module_names}}
 import polykern
 polykern.load({str(ops_path())!r}).saxpy
@@ -70,7 +75,7 @@ maps = open("/proc/self/maps").read()
 print(*sorted(set(sys.modules) - before))
 print(*(name for name in ("libops", "libcuda", "amdhip") if name in maps))
 """
-    loaded = support.run(sys.executable, "-c", script).split()
+    loaded = support.run(sys.executable, "-S", "-c", script, cwd=tmp_path).split()
     assert loaded == ["polykern", "polykern._core", "polykern._library", "polykern.errors"]
 
 

@@ -180,5 +180,10 @@ def test_a_bad_row_names_its_fault(user_rows, text, cause):
 
 
 def test_cmake_can_run_it_on_the_standard_library_alone():
-    code = "import sys; sys.path[:0] = sys.argv[1:]; import polykern.targets, polykern.toolchain"
-    subprocess.run([sys.executable, "-I", "-S", "-c", code, ROOT / "python"], check=True)
+    code = """
+import sys, types
+sys.modules["polykern"] = package = types.ModuleType("polykern")  # As cmake/run.py does.
+package.__path__ = sys.argv[1:]
+import polykern.build.steps, polykern.targets, polykern.toolchain
+"""
+    subprocess.run([sys.executable, "-I", "-S", "-c", code, ROOT / "python/polykern"], check=True)

@@ -168,7 +168,9 @@ class Channel(http.server.ThreadingHTTPServer):
     def install(self, sha256=None, launcher=()):
         pin = {"size": 1, "sha256": sha256 or hashlib.sha256(self.package).hexdigest()}
         code = (
-            "import sys, polykern.cli, polykern.toolchain._kit as kit\n"
+            "import signal, sys, polykern.cli, polykern.toolchain._kit as kit\n"
+            # Tests that run in the background would pass on an ignored SIGINT.
+            "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
             f"kit.packages = lambda component: {{'linux-64/nvcc-1-0.tar.bz2': {pin}}}\n"
             "kit.EXTRACTS.clear()\n"
             "sys.exit(polykern.cli.main())"

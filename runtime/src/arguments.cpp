@@ -55,7 +55,7 @@ std::string describe(const pk_value& value) {
       return concat("an array of ", value.array.dtype, " with shape ",
                     tuple_text(value.array.shape, value.array.rank));
     case PK_LIST:
-      return concat("a sequence of ", value.list.size, " items");
+      return concat("a sequence of ", value.list.size, value.list.size == 1 ? " item" : " items");
     case PK_HANDLE:
       if (!value.owner) return "a closed handle";
       return concat("a handle to ", static_cast<HandleState*>(value.owner)->object->type);

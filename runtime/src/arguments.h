@@ -15,8 +15,9 @@ class Arguments {
   Arguments(const Signature& signature, size_t given) {
     const size_t count = signature.parameters.size();
     if (given > count) {
-      fail(PK_ARGUMENT_ERROR, signature.name, ": expected at most ", count, " arguments, got ",
-           given, "; the signature is ", signature.text);
+      fail(PK_ARGUMENT_ERROR, signature.name, ": expected at most ", count,
+           count == 1 ? " argument, got " : " arguments, got ", given, "; the signature is ",
+           signature.text);
     }
     if (count > std::size(few_)) data_ = (many_ = std::make_unique<pk_value[]>(count)).get();
     for (size_t i = 0; i < count; ++i) data_[i].kind = missing;
