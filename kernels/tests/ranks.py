@@ -1,6 +1,7 @@
 """Runs several ranks on this machine: as threads with a stream each, or as processes."""
 
 import contextlib
+import functools
 import gc
 import multiprocessing
 import os
@@ -27,7 +28,7 @@ class Threads:
     def __init__(self, machine, size, **settings):
         self.machine, self.size = machine, size
         self.on_gpu = device_of(machine) != "cpu"
-        self.streams = [self._new_stream() for _ in range(size)]
+        self.streams = [_warm(_stream(rank)) if self.on_gpu else None for rank in range(size)]
         self._slots, self._gate = [None] * size, threading.Barrier(size, timeout=TIMEOUT)
         self._settings = {"device": device_of(machine), "timeout": TIMEOUT, **settings}
         self.communicators = []
@@ -104,17 +105,24 @@ class Threads:
 
         return torch.cuda.stream(self.streams[rank])
 
-    def _new_stream(self):
-        if not self.on_gpu:
-            return None
-        import torch
 
-        with torch.cuda.stream(stream := torch.cuda.Stream()):
-            # Loading a kernel or allocating could later wait for a rank that waits for this one.
-            torch.cuda._sleep(1)
-            for size in (1 << 10, 2 << 20):
-                torch.empty(size, dtype=torch.uint8, device="cuda")
-        return stream
+@functools.cache
+def _stream(rank):
+    """Every group takes the same streams, as later ones would come to share hardware queues."""
+    import torch
+
+    return torch.cuda.Stream()
+
+
+def _warm(stream):
+    """Loading a kernel or allocating could later wait for a rank that waits for this one."""
+    import torch
+
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(1)
+        for size in (1 << 10, 2 << 20):
+            torch.empty(size, dtype=torch.uint8, device="cuda")
+    return stream
 
 
 def to_array(values, device):

@@ -23,10 +23,11 @@ __global__ void __launch_bounds__(threads, 1) pipelined_kernel(const __grid_cons
     prefetch(plan.a);
     prefetch(plan.out);
   }
+  sync_warp();
   arrive_in_cluster();
 
   if (warp < 4) {
-    shrink_registers<40>();
+    shrink_registers<M::blockwise ? 56 : 40>();
     if (warp < producer_warps<M>) {
       Schedule schedule(plan.problem, plan.tiling);
       wait_for_cluster();
@@ -35,7 +36,7 @@ __global__ void __launch_bounds__(threads, 1) pipelined_kernel(const __grid_cons
       wait_for_cluster();
     }
   } else {
-    grow_registers<232>();
+    grow_registers<M::blockwise ? 224 : 232>();
     zero_spare_rows(plan.problem, threadIdx.x - warpgroup, consumers * warpgroup);
     wait_for_cluster();
     sync_warp();
@@ -105,7 +106,7 @@ static void start(const Problem& p, const TileChoice& tile) {
                   .a_box = a_box,
                   .stages = stages,
                   .stage_bytes = stage_bytes,
-                  .b_reuse = knob("GEMM_ONCE", 0) ? Reuse::none : Reuse::normal, .ordered = knob("GEMM_ORDERED", 0)};
+                  .b_reuse = knob("GEMM_ONCE", 0) ? Reuse::none : Reuse::normal};
   const int64_t clusters = std::min<int64_t>(
       std::max(knob("GEMM_UNITS", device().units) / cluster, 1), plan.tiling.most_tiles(p));
   launch<pipelined_kernel<M>>({.grid = clusters * cluster,

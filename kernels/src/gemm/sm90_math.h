@@ -20,11 +20,11 @@ __device__ void add_directly(float* sums, Ring<M>& ring, int consumer, int steps
     ring.wait_until_full();
     start_step<typename M::Element, Rows, M::b_transposed, M::a_transposed>(
         sums, descriptor(ring.b(consumer)), descriptor(ring.a()));
-    previous.arrive_in(lane(), step ? cluster : 0);
+    previous.arrive_in(step ? cluster : 0);
     previous = ring.empty();
   }
   finish_steps<Rows>(sums);
-  previous.arrive_in(lane(), cluster);
+  previous.arrive_in(cluster);
 }
 
 /// Adds one step of `Rows` rows, from `First` on. The `Last` part of a step frees its stage.
@@ -40,8 +40,8 @@ __device__ void fold(float* sums, float* part, const Ring<M>& ring, int consumer
 #pragma unroll
   for (int i = 0; i < ahead; ++i) read(i);
   whole_step<typename M::Element, Rows>(part, descriptor(ring.b(consumer)),
-                                        descriptor(ring.a()) + First * step_bytes / 16, ring.ordered() ? 5 - consumer : 0);
-  if (Last && !M::blockwise) ring.empty().arrive_in(lane(), cluster);
+                                        descriptor(ring.a()) + First * step_bytes / 16);
+  if (Last && !M::blockwise) ring.empty().arrive_in(cluster);
 #pragma unroll
   for (int i = 0; i < count; ++i) {
 #pragma unroll
@@ -54,7 +54,7 @@ __device__ void fold(float* sums, float* part, const Ring<M>& ring, int consumer
   pin<Rows>(sums + First / 2);  // Or two parts would need registers at once.
   if (Last && M::blockwise) {
     sync_warp();
-    ring.empty().arrive_in(lane(), cluster);
+    ring.empty().arrive_in(cluster);
   }
 }
 
@@ -74,23 +74,51 @@ __device__ void add_by_folding(float* sums, Ring<M>& ring, int consumer, int ste
   }
 }
 
+/// The same with block scales, if the tile is `upright`. A lane then needs only two scales a part.
+template <class M, int Parts>
+__device__ void add_upright(float* sums, Ring<M>& ring, int consumer, int steps, int cluster) {
+  float part[block_columns / 2] = {};
+  const int own = position_of_scale(threadIdx.x / warp_size % 4 * 16 + threadIdx.x / 4 % 8);
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step, ring.advance()) {
+    ring.wait_until_full();
+#pragma unroll
+    for (int i = 0; i < Parts; ++i) {
+      const int first = first_upright_row(consumer, i);
+      const float* scales = ring.scales() + first + own;
+      const float upper = scales[0], lower = scales[position_of_scale(8)];
+      whole_step<typename M::Element, block_columns>(
+          part, descriptor(ring.a() + first * step_bytes), descriptor(ring.b(0)));
+      if (i == Parts - 1) {
+        sync_warp();
+        ring.empty().arrive_in(cluster);
+      }
+#pragma unroll
+      for (int j = 0; j < block_columns / 2; ++j) {
+        sums[i * block_columns / 2 + j] += part[j] * (j & 2 ? lower : upper);
+      }
+      pin<block_columns>(sums + i * block_columns / 2);
+    }
+  }
+}
+
 /// Runs the loop that was compiled for the fewest rows that cover the tile's.
 template <class M, int Low = row_unit, int High = most_rows>
 __device__ void multiply(float* sums, Ring<M>& ring, int consumer, int rows, int steps,
                          int cluster) {
   constexpr int middle = (Low + High) / 2 / row_unit * row_unit;
-  if constexpr (Low < High) {
+  if constexpr (upright<M>(Low)) {
+    add_upright<M, High / 128>(sums, ring, consumer, steps, cluster);
+  } else if constexpr (Low < High) {
     if (rows > middle) {
       multiply<M, middle + row_unit, High>(sums, ring, consumer, rows, steps, cluster);
     } else {
       multiply<M, Low, middle>(sums, ring, consumer, rows, steps, cluster);
     }
+  } else if constexpr (M::fp8) {
+    add_by_folding<M, Low>(sums, ring, consumer, steps, cluster);
   } else {
-    if constexpr (M::fp8) {
-      add_by_folding<M, Low>(sums, ring, consumer, steps, cluster);
-    } else {
-      add_directly<M, Low>(sums, ring, consumer, steps, cluster);
-    }
+    add_directly<M, Low>(sums, ring, consumer, steps, cluster);
   }
 }
 

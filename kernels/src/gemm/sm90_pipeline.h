@@ -37,7 +37,6 @@ struct Plan {
   int a_box;  ///< Rows of the result per load of A.
   int stages, stage_bytes;
   Reuse b_reuse;
-  int ordered;
 };
 
 /// A map of a matrix whose boxes can end early, at a row that only the device knows.
@@ -51,6 +50,22 @@ __device__ inline Corner window(int column, int row, int count, int box_rows) {
 /// Scales of A are kept in an order that gives a consumer's lane its four of each 16 side by side.
 __device__ inline int row_of_scale(int position) {
   return (position & ~14) | (position >> 1 & 6) | (position << 2 & 8);
+}
+
+__device__ inline int position_of_scale(int row) {
+  return (row & ~14) | (row << 1 & 12) | (row >> 2 & 2);
+}
+
+/// Whether a tile of this height is multiplied as it stands. Transposed, a lane has to read a block
+/// scale for every other sum, which costs more than rounding a nearly full tile up to 128 rows.
+template <class M>
+__device__ constexpr bool upright(int rows) {
+  return M::blockwise && (rows > 192 || (rows > 96 && rows <= 128));
+}
+
+/// The consumers take turns at an upright tile's parts, each 64 rows of all the block's columns.
+__device__ inline int first_upright_row(int consumer, int part) {
+  return 64 * (consumers * part + consumer);
 }
 
 /// The start of shared memory. Boxes of results follow it, and then the stages.
@@ -74,13 +89,8 @@ class Ring {
   __device__ Barrier full() const { return {shared_address(control_.full) + 8 * stage_}; }
   __device__ Barrier empty() const { return {shared_address(control_.empty) + 8 * stage_}; }
   __device__ void wait_until_full() const { full().wait(parity_); }
-#ifdef GEMM_DEV
-  __device__ void wait_until_empty() const { empty().wait_bounded(parity_ ^ 1); }
-#else
   __device__ void wait_until_empty() const { empty().wait(parity_ ^ 1); }
-#endif
 
-  __device__ bool ordered() const { return plan_.ordered; }
   __device__ Tile& tile() const { return control_.tiles[stage_]; }
   __device__ uint32_t b(int consumer) const {
     return shared_address(&control_) + start() + consumer * b_box_bytes;

@@ -108,9 +108,6 @@ __device__ void produce(const Plan& plan, Control& control, Schedule& schedule) 
     ring.full().arrive();
   }
   if (M::blockwise && lane() == 0) ring.full().arrive();
-#ifdef GEMM_DEV
-  for (int i = 1; i < plan.stages; ++i) ring.advance(), ring.wait_until_empty();
-#endif
 }
 
 }  // namespace pk::kernels::gemm

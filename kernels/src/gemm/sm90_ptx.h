@@ -42,28 +42,19 @@ struct Barrier {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
   }
-  /// Arrives at the same barrier in the cluster's block of that rank, if it has one.
-  __device__ void arrive_in(int rank, int blocks) const {
+  /// A whole warp arrives once, here and, in a cluster of two `blocks`, in the other block too.
+  /// With no `blocks`, it does nothing.
+  __device__ void arrive_in(int blocks) const {
     asm volatile(
-        "{.reg .pred p; .reg .b32 remote; setp.lt.s32 p, %1, %2;"
-        "mapa.shared::cluster.u32 remote, %0, %1;"
-        "@p mbarrier.arrive.shared::cluster.b64 _, [remote];}" ::"r"(address),
-        "r"(rank), "r"(blocks)
+        "{.reg .pred first, here, there; .reg .b32 remote; elect.sync _|first, 0xffffffff;"
+        "setp.gt.and.s32 here, %1, 0, first; setp.gt.and.s32 there, %1, 1, first;"
+        "@here mbarrier.arrive.shared::cta.b64 _, [%0];"
+        "@there mapa.shared::cluster.u32 remote, %0, %2;"
+        "@there mbarrier.arrive.shared::cluster.b64 _, [remote];}" ::"r"(address),
+        "r"(blocks), "r"(~blockIdx.x & (blocks > 1))
         : "memory");
   }
   /// Waits for the end of a phase. A new barrier counts as having ended one of parity 1.
-#ifdef GEMM_DEV
-  __device__ void wait_bounded(int parity) const {
-    asm volatile(
-        "{.reg .pred p; .reg .b64 t0, t1; mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
-        "@p bra.uni done; mov.u64 t0, %%clock64; again: mov.u64 t1, %%clock64; sub.u64 t1, t1, t0;"
-        "setp.gt.u64 p, t1, 4000000000; @p trap;"
-        "mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
-        "@!p bra.uni again; done:}" ::"r"(address),
-        "r"(parity)
-        : "memory");
-  }
-#endif
   __device__ void wait(int parity) const {
     asm volatile(
         "{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
@@ -138,12 +129,20 @@ __device__ void wait_for_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
 }
 
-/// Writes four 8x8 matrices of 16-bit values, transposed. Lane `8 * i + r` says where row `r` of
-/// matrix `i` goes.
-__device__ inline void store_transposed(uint32_t to, const Vec<uint32_t, 4>& matrices) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to),
-               "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
-               : "memory");
+/// Writes four 8x8 matrices of 16-bit values. Lane `8 * i + r` says where row `r` of matrix `i`
+/// goes, after any transposition.
+template <bool Transposed>
+__device__ void store_matrices(uint32_t to, const Vec<uint32_t, 4>& matrices) {
+#define PK_STORE(form)                                                                          \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" form ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to), \
+               "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])           \
+               : "memory")
+  if constexpr (Transposed) {
+    PK_STORE(".trans");
+  } else {
+    PK_STORE("");
+  }
+#undef PK_STORE
 }
 
 }  // namespace pk::kernels::gemm

@@ -108,28 +108,29 @@ __device__ void finish_steps(float* d) {
 
 // The first instruction ignores `d`. If the assembler could see that, it would move each part to
 // other registers, and spill.
-#define PK_SET_AS(Type, types, n, left, right, next) \
-  if constexpr (N == n && std::is_same_v<T, Type>) \
-  asm volatile(PK_BEGIN(left, right) ".reg .pred never, ordered; setp.eq.u32 never, l, r;" \
-               "setp.ne.u32 ordered, %" #next ", 0; .reg .b32 own; xor.b32 own, %" #next ", 1; @ordered bar.sync own, 256;" \
-               PK_WGMMA(n, types, "never, 1, 1") PK_THRICE(PK_NEXT("0", "0") PK_WGMMA(n, types, "1, 1, 1")) \
-               "@ordered bar.arrive %" #next ", 256;" PK_END(0) \
-               : PK_SUMS_##n : "r"(l), "r"(r), "r"(next_turn) : "memory")
-#define PK_SET(n, left, right, next)                              \
-  PK_SET_AS(fp8_e4m3, "k32.f32.e4m3.e4m3", n, left, right, next); \
-  PK_SET_AS(fp8_e5m2, "k32.f32.e5m2.e5m2", n, left, right, next)
+#define PK_SET_AS(Type, types, n, left, right)                                              \
+  if constexpr (N == n && std::is_same_v<T, Type>)                                          \
+  asm volatile(PK_BEGIN(left, right) ".reg .pred never; setp.eq.u32 never, l, r;" PK_WGMMA( \
+                   n, types, "never, 1, 1")                                                 \
+                   PK_THRICE(PK_NEXT("0", "0") PK_WGMMA(n, types, "1, 1, 1")) PK_END(0)     \
+               : PK_SUMS_##n                                                                \
+               : "r"(l), "r"(r)                                                             \
+               : "memory")
+#define PK_SET(n, left, right)                              \
+  PK_SET_AS(fp8_e4m3, "k32.f32.e4m3.e4m3", n, left, right); \
+  PK_SET_AS(fp8_e5m2, "k32.f32.e5m2.e5m2", n, left, right)
 
 /// Sets `d` to one step of an FP8 type.
 template <class T, int N>
-__device__ void whole_step(float* d, uint32_t l, uint32_t r, int next_turn) {
-  PK_SET(16, 8, 9, 10);
-  PK_SET(32, 16, 17, 18);
-  PK_SET(48, 24, 25, 26);
-  PK_SET(64, 32, 33, 34);
-  PK_SET(80, 40, 41, 42);
-  PK_SET(96, 48, 49, 50);
-  PK_SET(112, 56, 57, 58);
-  PK_SET(128, 64, 65, 66);
+__device__ void whole_step(float* d, uint32_t l, uint32_t r) {
+  PK_SET(16, 8, 9);
+  PK_SET(32, 16, 17);
+  PK_SET(48, 24, 25);
+  PK_SET(64, 32, 33);
+  PK_SET(80, 40, 41);
+  PK_SET(96, 48, 49);
+  PK_SET(112, 56, 57);
+  PK_SET(128, 64, 65);
 }
 
 }  // namespace pk::kernels::gemm

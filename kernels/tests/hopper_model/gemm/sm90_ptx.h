@@ -35,8 +35,8 @@ struct Barrier {
   }
   void arrive() const { model::barrier(address).update(1, 0); }
   void arrive_expecting(int bytes) const { model::barrier(address).update(1, bytes); }
-  void arrive_in(int rank, int blocks) const {
-    if (rank < blocks) model::barrier(address, model::block_of_rank(rank)).update(1, 0);
+  void arrive_in(int blocks) const {
+    if (lane() < blocks) model::barrier(address, model::block_of_rank(lane())).update(1, 0);
   }
   /// A warp's lanes look at the barrier together.
   void wait(int parity) const {
@@ -123,11 +123,13 @@ void wait_for_stores() {
 }
 
 /// A lane holds the elements `2 * (lane % 4)` and the next of row `lane / 4` of each matrix.
-inline void store_transposed(uint32_t to, const Vec<uint32_t, 4>& matrices) {
+template <bool Transposed>
+void store_matrices(uint32_t to, const Vec<uint32_t, 4>& matrices) {
   const auto values = bit_cast<Vec<uint16_t, 8>>(matrices);
   for (int i = 0; i < 8; ++i) {
-    const uint32_t row = shuffle(to, 8 * (i / 2) + lane() % 4 * 2 + i % 2);
-    std::memcpy(model::shared(row + lane() / 4 * 2), &values[i], 2);
+    int row = lane() / 4, column = lane() % 4 * 2 + i % 2;
+    if (Transposed) std::swap(row, column);
+    std::memcpy(model::shared(shuffle(to, 8 * (i / 2) + row) + 2 * column), &values[i], 2);
   }
 }
 

@@ -56,7 +56,7 @@ void start_step(float* d, uint32_t l, uint32_t r) {
 }
 
 template <class T, int N>
-void whole_step(float* d, uint32_t l, uint32_t r, int) {
+void whole_step(float* d, uint32_t l, uint32_t r) {
   std::fill_n(d, N / 2, 0.0f);
   add_step<T>(d, N, l, false, r, false);
 }
