@@ -1,6 +1,7 @@
 """Times builds and weighs libraries, beside plain multi-target nvcc and clang. It needs no GPU.
 
-Both sides compile the same generated sources, with Ninja and the same ccache settings.
+Both sides compile the same generated sources, with Ninja and the same ccache settings. Times are
+CPU seconds of one job at a time, which other work on the machine disturbs least.
 """
 
 import argparse
@@ -21,7 +22,6 @@ from polykern.targets import lookup
 
 TARGETS = ["gfx942", "gfx950", "sm_90", "sm_100"]
 ADDED = "sm_120"
-MANY_TARGETS = "sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120 gfx90a gfx942 gfx950 gfx1100 cpu"
 
 # A register-tiled matrix product in six shapes. Only the last lines differ between the two sides.
 SOURCE = """
@@ -77,21 +77,20 @@ PK_EXPORT(op_NUMBER, "a", "b", "c");
 Build = Callable[[Path, Sequence[Path], Sequence[str]], None]
 
 
-def run(*command: object) -> None:
+def run(*command: object) -> str:
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
+    return done.stdout
 
 
-def timed(step: Callable[..., None], *arguments: object) -> str:
-    """Wall and CPU seconds. Other work on the machine stretches the first far more."""
-
-    def cpu() -> float:
+def timed(step: Callable[..., object], *arguments: object) -> float:
+    def used() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) + time.process_time()
 
-    wall, used = time.perf_counter(), cpu()
+    before = used()
     step(*arguments)
-    return f"{time.perf_counter() - wall:.1f} ({cpu() - used:.1f})"
+    return used() - before
 
 
 def write_source(folder: Path, number: int, salt: int = 0) -> Path:
@@ -117,7 +116,7 @@ polykern_add_library(products SOURCES {files} TARGETS {" ".join([*targets, *more
 
 def ours(folder: Path, sources: Sequence[Path], targets: Sequence[str], *more: str) -> None:
     configure(folder, sources, targets, *more)
-    run("ninja", "-C", folder / "build", f"-j{len(os.sched_getaffinity(0))}")
+    run("ninja", "-C", folder / "build", "-j1")
 
 
 def plain(folder: Path, sources: Sequence[Path], targets: Sequence[str]) -> None:
@@ -142,20 +141,32 @@ def plain(folder: Path, sources: Sequence[Path], targets: Sequence[str]) -> None
         lines += [f"build lib{name}.so: link_{name} {' '.join(objects)}"]
     (folder / "build").mkdir(parents=True, exist_ok=True)
     (folder / "build/build.ninja").write_text("\n".join(lines) + "\n")
-    run("ninja", "-C", folder / "build", f"-j{len(os.sched_getaffinity(0))}")
+    run("ninja", "-C", folder / "build", "-j1")
 
 
-def series(build: Build, folder: Path, count: int) -> dict[str, str]:
+def written(folder: Path) -> set[tuple[Path, int]]:
+    return {(path, path.stat().st_mtime_ns) for path in folder.rglob("product_*.o")}
+
+
+def series(build: Build, folder: Path, count: int) -> None:
+    def measure(case: str, targets: Sequence[str]) -> None:
+        before = written(folder)
+        seconds = timed(build, folder, sources, targets)
+        changed = {path for path, _ in written(folder) - before}
+        old = changed & {path for path, _ in before}
+        objects = f"{len(changed - old)} new objects, {len(old)} rewritten"
+        print(f"{build.__name__}: {case}: {seconds:.1f} s, {objects}", flush=True)
+
     sources = [write_source(folder.parent, number) for number in range(count)]
     time.sleep(2)  # ccache does not trust a file that is brand new.
-    times = {"Cold": timed(build, folder, sources, TARGETS)}
-    shutil.rmtree(folder)
-    times["Cached, in an empty folder"] = timed(build, folder, sources, TARGETS)
+    measure("cold", TARGETS)
     weigh(folder)
+    shutil.rmtree(folder)
+    measure("cached, in an empty folder", TARGETS)
+    measure("nothing changed", TARGETS)
     write_source(folder.parent, 0, salt=1)
-    times["One source changed"] = timed(build, folder, sources, TARGETS)
-    times[f"{ADDED} added"] = timed(build, folder, sources, [*TARGETS, ADDED])
-    return times
+    measure("one source changed", TARGETS)
+    measure(f"{ADDED} added", [*TARGETS, ADDED])
 
 
 def weigh(folder: Path) -> None:
@@ -168,33 +179,20 @@ def compare(root: Path, count: int) -> None:
     os.environ["CCACHE_DIR"] = str(root / "ccache")
     for language in ("CXX", "CUDA", "HIP"):
         os.environ[f"CMAKE_{language}_COMPILER_LAUNCHER"] = "ccache"
-    results = [series(build, root / build.__name__, count) for build in (ours, plain)]
+    for build in (ours, plain):
+        series(build, root / build.__name__, count)
     sources = [write_source(root, number) for number in range(count)]
-    ours(root / "split", sources, TARGETS, "PER_TARGET")
-    weigh(root / "split")
-    print(f"\n{'seconds: wall (CPU)':<30}{'polykern':<16}nvcc and clang")
-    for case in results[0]:
-        print(f"{case:<30}{results[0][case]:<16}{results[1][case]}")
-
-
-def scale(root: Path, count: int) -> None:
-    sources, folder = [write_source(root, number) for number in range(count)], root / "many"
-    print(f"{count} sources and 12 targets, seconds: wall (CPU)")
-    print("configure", timed(configure, folder, sources, MANY_TARGETS.split()))
-    print("configure again", timed(run, "cmake", folder / "build"))
-    print("list the work", timed(run, "ninja", "-C", folder / "build", "-n"))
+    shutil.rmtree(root / "ours")  # The cache serves the same folder.
+    ours(root / "ours", sources, TARGETS, "PER_TARGET")
+    weigh(root / "ours")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sources", type=int, help="default: 8, or 200 with --configure")
-    parser.add_argument("--configure", action="store_true", help="only configure, at a large scale")
-    args = parser.parse_args()
+    parser.add_argument("--sources", type=int, default=8)
+    count = parser.parse_args().sources
     with tempfile.TemporaryDirectory() as folder:
-        if args.configure:
-            scale(Path(folder), args.sources or 200)
-        else:
-            compare(Path(folder), args.sources or 8)
+        compare(Path(folder), count)
 
 
 if __name__ == "__main__":
