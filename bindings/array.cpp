@@ -104,6 +104,11 @@ nb::object to_dlpack(const PyArray& self, std::optional<intptr_t> stream, Pair m
   const bool is_copy = moves || copy == true;
   pk_array place = self.array.abi().array;
   if (moves) std::tie(place.memory, place.device) = *wanted;
+  if (moves && place.memory != PK_MEMORY_HOST && place.memory != PK_MEMORY_CUDA &&
+      place.memory != PK_MEMORY_HIP) {
+    throw nb::buffer_error(
+        detail::concat("polykern cannot copy to DLPack device type ", place.memory).c_str());
+  }
   const Device& device = detail::device_of(place);
   const Array array = is_copy ? copied(self.array, device).array : self.array;
   Storage::share(array.abi());
@@ -112,7 +117,9 @@ nb::object to_dlpack(const PyArray& self, std::optional<intptr_t> stream, Pair m
     void* const theirs = reinterpret_cast<void*>(stream == 1 ? 0 : stream.value_or(0));
     void* const ours = self.source->stream(device);
     const detail::DeviceScope scope(device);
-    if (ours != theirs && !scope->capturing(theirs)) scope->order(ours, theirs);
+    if (ours != theirs && !scope->capturing(ours) && !scope->capturing(theirs)) {
+      scope->order(ours, theirs);
+    }
   }
   if (max_version && max_version->first >= 1) return capsule_for<dlpack::Versioned>(array, is_copy);
   if (array.read_only()) throw nb::buffer_error("a read-only array needs DLPack 1 or newer");

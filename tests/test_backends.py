@@ -9,7 +9,7 @@ import pytest
 import polykern
 from standins import driver
 from standins.arrays import Plain
-from standins.machine import each_platform, load_probe, on, twins
+from standins.machine import each_platform, load_probe, on, probe, run, twins
 
 lib = pytest.fixture(load_probe)
 
@@ -134,6 +134,18 @@ def test_old_drivers(lib):
     with pytest.raises(polykern.DriverError, match=r"is HIP 5\.7, and polykern needs 6\.2"):
         lib.fill(Plain("hip:0"))
     assert not driver.take().of("register", "launch")
+
+
+@pytest.mark.parametrize(
+    ("version", "verdict"), [("6.3", "generic code needs HIP 6.4, and"), ("7.0", "chosen")]
+)
+def test_generic_code_needs_a_runtime_that_knows_it(tmp_path, version, verdict):
+    def scenario():
+        assert f"gfx11-generic: {verdict}" in polykern.load(path).explain("hip:0")
+
+    path = tmp_path / "libgeneric.so"
+    path.write_bytes(probe().read_bytes().replace(b"=gfx942:xnack-", b"=gfx11-generic"))
+    run(scenario, hip="gfx1151", hip_version=version)
 
 
 @on(cuda="", hip="")

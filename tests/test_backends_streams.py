@@ -1,11 +1,13 @@
 """The back ends on the stand-in drivers: the order of streams, memory and handles."""
 
+import contextlib
+
 import pytest
 
 import polykern
 from standins import driver
 from standins.arrays import Plain, framework
-from standins.machine import each_platform, load_probe, on, twins
+from standins.machine import each_platform, load_probe, on, run, twins
 
 lib = pytest.fixture(load_probe)
 
@@ -85,6 +87,17 @@ def test_scratch_and_results_are_allocated_in_stream_order(lib, platform):
     assert timeline() == ["synchronize on the device", "free on the device"]
 
 
+@on(cuda="sm_90", env={"STANDIN_NO_POOLS": 1})
+def test_a_gpu_without_memory_pools_gets_plain_allocations(lib):
+    assert lib.doubled(Plain("cuda:0")).shape == (128,)
+    calls = driver.take().of("allocate", "synchronize", "free")
+    assert [call.function for call in calls if call.status == 0] == [
+        *["cuMemAlloc_v2"] * 2,
+        "cuStreamSynchronize",
+        *["cuCtxSynchronize", "cuMemFree_v2"] * 2,
+    ]
+
+
 @each_platform
 @twins
 def test_nothing_in_a_call_breaks_a_capture(lib, platform):
@@ -96,6 +109,7 @@ def test_nothing_in_a_call_breaks_a_capture(lib, platform):
         result = lib.doubled(tensor)
         lib.state(device=device, stream=7).close()
         array.__dlpack__(stream=7)
+        polykern.Array.wrap(tensor).__dlpack__(stream=9)
         lib.fill(other, others=[array])  # Asking about the default stream now fails.
         assert driver.library("hip").hipGetLastError() == 0
     assert timeline()[1:6] == [
@@ -106,6 +120,17 @@ def test_nothing_in_a_call_breaks_a_capture(lib, platform):
         "free on 7",
     ]
     assert result.shape == (128,)
+
+
+@pytest.mark.parametrize(("version", "is_captured"), [("6.3", False), ("7.0", True)])
+def test_a_cooperative_launch_is_never_left_out_of_a_graph(lib, version, is_captured):
+    def scenario():
+        lib.launch(cooperative=True, stream=7)
+        refused = pytest.raises(polykern.DriverError, match=r"6\.3 cannot capture a cooperative")
+        with driver.capture("hip", 7), contextlib.nullcontext() if is_captured else refused:
+            lib.launch(cooperative=True, stream=7)
+
+    assert len(run(scenario, hip="gfx942", hip_version=version).of("launch")) == 1 + is_captured
 
 
 @each_platform

@@ -141,6 +141,12 @@ def test_a_wrapped_array_stays_alive_and_read_only():
         ops().reverse(polykern.Array.wrap(shared))
 
 
+@pytest.mark.parametrize("kind", [3, 4, 13], ids=["pinned", "opencl", "managed"])
+def test_exporting_to_memory_that_polykern_cannot_allocate(kind):
+    with pytest.raises(BufferError, match=f"cannot copy to DLPack device type {kind}"):
+        polykern.Array([1.0]).__dlpack__(dl_device=(kind, 0))
+
+
 @pytest.mark.parametrize("name", ["tpu", "cuda:x", "cuda:0:1", ""])
 def test_unknown_device_names(name):
     with pytest.raises(polykern.ArgumentError, match="expected a device"):

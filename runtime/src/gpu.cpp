@@ -8,6 +8,9 @@
 namespace pk::detail {
 namespace {
 
+/// The vendors' "not supported": stream-ordered allocation is an optional feature of a device.
+constexpr int no_memory_pools = 801;
+
 void* open_driver(const char* library) {
   try {
     return open_vendor_library(library);
@@ -95,21 +98,21 @@ int64_t Gpu::resident_blocks(const Work& work) {
 
 void* Gpu::allocate(size_t bytes, std::optional<void*> stream) {
   void* memory = nullptr;
-  if (stream) {
-    allocate_on_(&memory, bytes, *stream);
-    return memory;
+  int status = stream ? allocate_on_.status(&memory, bytes, *stream) : no_memory_pools;
+  if (status == no_memory_pools) {
+    // Only the relaxed mode allows a plain allocation while a graph is being captured.
+    int mode = 2;
+    swap_capture_mode_(&mode);
+    status = allocate_.status(&memory, bytes);
+    swap_capture_mode_(&mode);
   }
-  // Only the relaxed mode allows a plain allocation while a graph is being captured.
-  int mode = 2;
-  swap_capture_mode_(&mode);
-  const int status = allocate_.status(&memory, bytes);
-  swap_capture_mode_(&mode);
-  require(status, concat("allocating ", bytes, " bytes").c_str());
+  if (status != 0) report(status, concat("allocating ", bytes, " bytes").c_str());
   return memory;
 }
 
 void Gpu::release(void* memory, std::optional<void*> stream) {
-  if (stream) return free_on_(memory, *stream);
+  const int status = stream ? free_on_.status(memory, *stream) : no_memory_pools;
+  if (status != no_memory_pools) return require(status, "freeing memory");
   synchronize();  // Any stream may still be using it.
   free_(memory);
 }

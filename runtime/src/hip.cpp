@@ -42,6 +42,10 @@ class Hip final : public Gpu {
     }
     void* function = function_for(work);
     if (!sizes.cooperative) return launch_plain(function, sizes, params, stream);
+    // An older runtime runs the kernel at once, and leaves it out of the graph.
+    if (work.device.driver < 60'400'000 && stream && capturing(stream)) {
+      fail(PK_DRIVER_ERROR, "HIP ", version, " cannot capture a cooperative launch; update ROCm");
+    }
     launch_cooperative_(function, sizes.grid[0], sizes.grid[1], sizes.grid[2], sizes.block[0],
                         sizes.block[1], sizes.block[2], sizes.shared_bytes, stream, params);
   }

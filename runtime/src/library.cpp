@@ -46,6 +46,10 @@ std::optional<std::string> Slice::refusal(const Device& device) const {
     return concat("it needs HIP ", oldest, ", and this process has ", device.backend->version,
                   "; update ROCm");
   }
+  if (device.driver < 60'400'000 && target.find("-generic") != target.npos) {
+    return concat("generic code needs HIP 6.4, and this process has ", device.backend->version,
+                  "; update ROCm");
+  }
   return std::nullopt;
 }
 

@@ -8,6 +8,7 @@ CUresult cuMemAlloc(CUdeviceptr* pointer, size_t size) {
 
 CUresult cuMemAllocAsync(CUdeviceptr* pointer, size_t size, CUstream stream) {
   return in_context(__func__, "allocate", [&](Record& record) {
+    if (*setting("STANDIN_NO_POOLS")) return CUDA_ERROR_NOT_SUPPORTED;
     return allocate(record.address("stream", stream), pointer, size, Memory::pooled);
   });
 }
@@ -29,6 +30,7 @@ CUresult cuMemFree(CUdeviceptr pointer) {
 
 CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) {
   return in_context(__func__, "free", [&](Record& record) {
+    if (*setting("STANDIN_NO_POOLS")) return CUDA_ERROR_NOT_SUPPORTED;
     return release(record.address("stream", stream), reinterpret_cast<void*>(pointer), true);
   });
 }
