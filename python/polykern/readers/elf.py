@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from elftools.elf.elffile import ELFFile
-from elftools.elf.enums import ENUM_NOTE_N_TYPE, ENUM_SH_TYPE_BASE
-from elftools.elf.notes import iter_notes
+from elftools.elf.enums import ENUM_SH_TYPE_BASE
 
 from polykern.readers.blob import Blob, text
 
@@ -80,16 +79,18 @@ class Elf:
 
     def notes(self, name: str, owner: str) -> list[tuple[int, bytes]]:
         """The type and descriptor of the owner's notes in a section."""
-        if name not in self.named:
-            return []
-        window = self.window(self.named[name])
-        with self.blob.parsing(f"note in {name}"):
-            return [
-                # pyelftools turns low type numbers into GNU's names, whoever the owner is.
-                (int(ENUM_NOTE_N_TYPE.get(note["n_type"]) or note["n_type"]), note["n_descdata"])
-                for note in iter_notes(self._file, self.named[name].offset, window.size)
-                if note["n_name"] == owner
-            ]
+        data, layout = self.data(name), self._layout("III", "III")
+        found, at = [], 0
+        while at + layout.size <= len(data):
+            owner_size, size, kind = layout.unpack_from(data, at)
+            at += layout.size
+            start = at + (owner_size + 3) // 4 * 4
+            if start + size > len(data):
+                raise self.blob.error(f"corrupt: a note overruns section {name}")
+            if text(data[at : at + owner_size].partition(b"\0")[0]) == owner:
+                found.append((kind, data[start : start + size]))
+            at = start + (size + 3) // 4 * 4
+        return found
 
     def dynamic(self) -> list[tuple[str, str]]:
         """The DT_NEEDED and DT_SONAME entries."""
