@@ -173,12 +173,19 @@ def _run(folder: Path, cxx: Path, jobs: int, show: Show) -> None:
     configure = ["-S", folder / "project", "-B", folder, f"-DCMAKE_CXX_COMPILER={cxx}"]
     if ninja := find_program("ninja"):
         configure += ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
-    _cmake(configure, is_shown=show == "commands")
+    was_configured = (folder / "CMakeCache.txt").exists()
+    try:
+        _cmake(folder, configure, is_shown=show == "commands")
+    except BuildError:
+        if not was_configured:
+            raise
+        # On a full disk CMake cuts its own files short, and then fails on them for good.
+        _cmake(folder, [*configure, "--fresh"], is_shown=show == "commands")
     verbose = ["-v"] if show == "commands" else []
-    _cmake(["--build", folder, f"-j{jobs}", *verbose], is_shown=show != "nothing")
+    _cmake(folder, ["--build", folder, f"-j{jobs}", *verbose], is_shown=show != "nothing")
 
 
-def _cmake(arguments: Sequence[object], is_shown: bool) -> None:
+def _cmake(folder: Path, arguments: Sequence[object], is_shown: bool) -> None:
     if not (cmake := find_program("cmake")):
         raise BuildError("building needs CMake; install polykern with its `build` extra")
     done = subprocess.run(
@@ -190,7 +197,10 @@ def _cmake(arguments: Sequence[object], is_shown: bool) -> None:
         errors="replace",
     )
     if done.returncode:
-        raise BuildError(f"the build failed\n{done.stdout or ''}".rstrip())
+        # CMake would blame the compiler, and the folder may be one that the user never chose.
+        is_full = shutil.disk_usage(folder).free < 1 << 20
+        cause = f", and the disk that holds {folder} is full" if is_full else ""
+        raise BuildError(f"the build failed{cause}\n{done.stdout or ''}".rstrip())
 
 
 def _publish(built: Path, output: Path) -> Path:
