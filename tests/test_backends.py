@@ -191,13 +191,14 @@ def test_a_launchs_sizes_and_parameters(lib, platform):
 
 @each_platform
 @twins
-def test_a_warm_call_makes_one_query_and_one_launch(lib, platform):
+def test_a_warm_call_only_asks_for_the_device_and_launches(lib, platform):
     driver.make_current(platform, 1)
     out = polykern.Array.empty(64, device=platform)
     lib.fill(out)
     driver.take()
     lib.fill(out)
-    assert driver.take().column("kind") == ["query", "launch"]
+    queries = 2 if platform == "cuda" else 1  # Whether there is a context, and then which.
+    assert driver.take().column("kind") == ["query"] * queries + ["launch"]
 
 
 @each_platform

@@ -26,13 +26,14 @@ class Cuda final : public Gpu {
 
   const Device& current() override {
     int index = 0;
-    return context_device_.status(&index) == 0 ? device_at(Platform::cuda, index) : devices[0];
+    const bool known = has_context() && context_device_.status(&index) == 0;
+    return known ? device_at(Platform::cuda, index) : devices[0];
   }
 
   Context enter(const Device& device) override {
     State& state = states_[device.index];
     unsigned long long id = 0;
-    if (context_id_.status(nullptr, &id) == 0) {
+    if (has_context() && context_id_.status(nullptr, &id) == 0) {
       if (id == state.last_context.load(std::memory_order_relaxed)) return {id};
       // A context of the caller's own serves as well as the primary one.
       if (int index = -1; context_device_.status(&index) == 0 && index == device.index) {
@@ -122,6 +123,12 @@ class Cuda final : public Gpu {
     return {unsigned(sizes[0]), unsigned(sizes[1]), unsigned(sizes[2])};
   }
 
+  /// Other questions about a missing context are errors, which compute-sanitizer reports.
+  bool has_context() {
+    void* context = nullptr;
+    return current_context_.status(&context) == 0 && context;
+  }
+
   void describe(int index, int driver) {
     const auto fact = [&](int attribute) {
       int value = 0;
@@ -160,6 +167,7 @@ class Cuda final : public Gpu {
   Function<int*, int, int> device_attribute_{this, "cuDeviceGetAttribute"};
   Function<void**, int> retain_primary_{this, "cuDevicePrimaryCtxRetain"};
   Function<void*, unsigned long long*> context_id_{this, "cuCtxGetId"};
+  Function<void**> current_context_{this, "cuCtxGetCurrent"};
   Function<int*> context_device_{this, "cuCtxGetDevice"};
   Function<void*> push_context_{this, "cuCtxPushCurrent_v2"};
   Function<void**> pop_context_{this, "cuCtxPopCurrent_v2"};

@@ -152,6 +152,11 @@ extern "C" CUresult standin_push_new_context(CUdevice device) {
   return cuCtxPushCurrent(new CUctx_st{device, ++contexts_made});
 }
 
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return started(__func__, "query",
+                 [&](Record&) { return *context = depth ? stack[depth - 1] : nullptr, ok; });
+}
+
 CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
   return started(__func__, "query", [&](Record&) {
     if (!context && !depth) return CUDA_ERROR_INVALID_CONTEXT;

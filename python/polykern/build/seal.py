@@ -27,6 +27,11 @@ SECTIONS {
   /DISCARD/ : { *(.llvm_addrsig) }
 }
 """
+# What pk::launch and nvcc's own code use. `<<<…>>>` adds __cudaPushCallConfiguration.
+_IDLE_CUDA_CALL = re.compile(
+    r"__cuda(Register.*|Unregister.*|InitModule|GetKernel|LaunchKernel.*|PopCallConfiguration)"
+    r"|cudaGet(LastError|ErrorString|FuncBySymbol)"
+)
 _SYMBOL = re.compile(r"^ *\d+: \w+ +\w+ (\w+) +(GLOBAL|WEAK|UNIQUE) .* (\w+) (\S+)$", re.M)
 
 
@@ -68,12 +73,14 @@ def seal(settings: Seal, objects: list[Path], output: Path) -> None:
         folder = Path(name)
         merged = folder / "merged.o"
         objects = _link_device_code(settings, objects, folder)
-        undefined = _undefined(symbols(tools["readelf"], *objects))
+        table = symbols(tools["readelf"], *objects)
+        undefined = _undefined(table)
         with objects[0].open("rb") as file:
             e_machine = int.from_bytes(file.read(20)[18:], "little")
         source = stubs.assembly(e_machine, _note(settings), _imports(settings, undefined))
         (folder / "stubs.s").write_text(source)
-        (folder / "seal.ld").write_text(_SCRIPT + _shared_memory(settings, undefined))
+        extras = _shared_memory(settings, undefined) + _error_checks(settings, table)
+        (folder / "seal.ld").write_text(_SCRIPT + extras)
         run(tools["as"], "stubs.s", "-o", "stubs.o", cwd=folder)
         link = ["-r", "-d", "--force-group-allocation", f"--script={folder / 'seal.ld'}"]
         run(tools["ld"], *link, "-o", merged, folder / "stubs.o", *objects, *settings.archives)
@@ -134,6 +141,14 @@ def _shared_memory(settings: Seal, undefined: list[Symbol]) -> str:
         return ""
     names = [s.name for s in undefined if s.kind == "TLS" and not s.name.startswith("_ZSt")]
     return "".join(f'"{name}" = pk_cpu_dynamic_shared;\n' for name in sorted(names))
+
+
+def _error_checks(settings: Seal, table: list[Symbol]) -> str:
+    """Spares each call two questions to the CUDA runtime, if the slice gives it no work."""
+    calls = [s.name for s in table if s.section == "UND" and re.match("_*cuda", s.name)]
+    if settings.platform != "cuda" or not all(map(_IDLE_CUDA_CALL.fullmatch, calls)):
+        return ""
+    return "pk_leaves_no_cuda_error = pk_init_begin;\n"
 
 
 def _verify(settings: Seal, sealed: Path) -> None:

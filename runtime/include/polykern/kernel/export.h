@@ -67,13 +67,17 @@ constexpr auto make_note() {
   return note;
 }
 
+/// The sealer defines this in a slice that has no call that could leave an error behind.
+extern "C" __attribute__((weak, visibility("hidden"))) const char pk_leaves_no_cuda_error;
+
 /// Runs `body`, and raises what a `<<<…>>>` launch or an unchecked vendor call in it left behind.
 template <class Body>
 void guard(Body body) {
 #if PK_CUDA
-  cudaGetLastError();  // An earlier error is not this op's, and would hide one that is.
+  const bool asks = !&pk_leaves_no_cuda_error;
+  if (asks) cudaGetLastError();  // An earlier error is not this op's, and would hide one that is.
   body();
-  check(cudaGetLastError(), "a CUDA call or launch");
+  if (asks) check(cudaGetLastError(), "a CUDA call or launch");
 #elif PK_HIP
   static_cast<void>(hipGetLastError());
   body();
