@@ -63,6 +63,16 @@ def test_files_for_another_polykern_or_processor(data, tmp_path):
 
 
 @on()
+def test_the_ops_of_a_slice_that_is_not_chosen_are_not_read(data, tmp_path):
+    header = data.index(b"target=sm_80\nsignature=") - 24
+    (path := tmp_path / "libprobe.so").write_bytes(data[:header] + b"\xff" * 8 + data[header + 8 :])
+    library = polykern.load(path)
+    assert library.facts()[0] == "cpu"
+    with pytest.raises(polykern.LoadError, match="a note overruns its segment"):
+        dir(library)
+
+
+@on()
 def test_a_library_stays_the_build_that_was_read(data, tmp_path):
     path, libraries = tmp_path / "libprobe.so", {}
     for number in range(4):

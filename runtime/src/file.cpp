@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <map>
 #include <mutex>
 
 #include "text.h"
@@ -33,6 +34,32 @@ std::string hexadecimal(std::string_view bytes) {
   return text;
 }
 
+/// Where the parts of one ELF note are, from its start.
+struct Note {
+  Note(std::string_view head, uint64_t room, size_t alignment, const std::string& path)
+      : header(record_at<Elf64_Nhdr>(head)) {
+    const auto padded = [=](uint64_t bytes) { return (bytes + alignment - 1) & -alignment; };
+    start = padded(sizeof header + header.n_namesz);
+    end = start + header.n_descsz;
+    if (end > room) fail(PK_LOAD_ERROR, path, " is corrupt: a note overruns its segment");
+    size = std::min(padded(end), room);
+  }
+
+  static std::string_view until_nul(std::string_view text) {
+    return text.substr(0, text.find('\0'));
+  }
+  bool is(std::string_view bytes, std::string_view owner, uint32_t type) const {
+    return header.n_type == type &&
+           until_nul(bytes.substr(sizeof header, header.n_namesz)) == owner;
+  }
+  std::string_view text(std::string_view bytes) const {
+    return until_nul(bytes.substr(start, header.n_descsz));
+  }
+
+  Elf64_Nhdr header;
+  uint64_t start, end, size;
+};
+
 auto identity(const struct stat& status) { return std::pair(status.st_dev, status.st_ino); }
 
 }  // namespace
@@ -47,7 +74,7 @@ File::File(std::string path)
     fail(PK_LOAD_ERROR, "cannot open ", path_, ": ", std::strerror(errno));
   }
   if (S_ISREG(status_.st_mode) && status_.st_size >= SELFMAG && read(0, SELFMAG) == ELFMAG) {
-    read_notes();
+    index_ = read_index();
   }
 }
 
@@ -61,21 +88,21 @@ std::string File::read(uint64_t offset, uint64_t size) const {
   return bytes;
 }
 
-void File::read_notes() {
+File::Index File::read_index() const {
+  Index index;
   const auto header = record_at<Elf64_Ehdr>(read(0, sizeof(Elf64_Ehdr)));
-  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_type != ET_DYN) return;
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_type != ET_DYN) return index;
   const std::string table = read(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
   for (size_t offset = 0; offset < table.size(); offset += sizeof(Elf64_Phdr)) {
     const auto segment = record_at<Elf64_Phdr>(table, offset);
     // Loading a file that ends inside a segment would kill the process with SIGBUS.
     if (segment.p_type == PT_LOAD) read(segment.p_offset + segment.p_filesz, 0);
     if (segment.p_type == PT_NOTE) {
-      const auto [notes, is_new] =
-          segments_.emplace(segment.p_offset, read(segment.p_offset, segment.p_filesz));
-      if (is_new) index_notes(notes->second, segment.p_align == 8 ? 8 : 4);
+      const Range notes{segment.p_offset, segment.p_offset + segment.p_filesz};
+      index_notes(notes, segment.p_align == 8 ? 8 : 4, index);
     }
   }
-  if (slice_notes_.empty()) return;
+  if (index.slices.empty()) return index;
   // A copy or download that stops part-way can leave the full size, with zeros for the rest. The
   // linker writes the table of sections last.
   if (header.e_shnum > 1) {
@@ -88,34 +115,47 @@ void File::read_notes() {
     fail(PK_LOAD_ERROR, path_, " was built for another host processor (ELF machine ",
          header.e_machine, ')');
   }
+  return index;
 }
 
-void File::index_notes(std::string_view notes, size_t alignment) {
-  const auto padded = [=](size_t size) { return (size + alignment - 1) & -alignment; };
-  while (notes.size() >= sizeof(Elf64_Nhdr)) {
-    const auto note = record_at<Elf64_Nhdr>(notes);
-    const size_t start = padded(sizeof note + note.n_namesz), end = start + note.n_descsz;
-    if (end > notes.size()) fail(PK_LOAD_ERROR, path_, " is corrupt: a note overruns its segment");
-    std::string_view owner = notes.substr(sizeof note, note.n_namesz);
-    owner = owner.substr(0, owner.find('\0'));
-    const std::string_view content = notes.substr(start, note.n_descsz);
-    if (owner == "GNU" && note.n_type == NT_GNU_BUILD_ID) build_id_ = hexadecimal(content);
-    if (owner == PK_NOTE_OWNER) {
-      const std::string_view text = content.substr(0, content.find('\0'));
-      if (note.n_type == PK_NOTE_SLICE) slice_notes_.push_back(text);
-      if (note.n_type == PK_NOTE_OP) op_notes_.push_back(text);
+void File::index_notes(Range segment, size_t alignment, Index& index) const {
+  const size_t first = index.slices.size();
+  read(segment.end, 0);
+  for (uint64_t at = segment.start; at + sizeof(Elf64_Nhdr) <= segment.end;) {
+    const Note layout(read(at, sizeof(Elf64_Nhdr)), segment.end - at, alignment, path_);
+    const std::string bytes = read(at, layout.end);
+    uint64_t next = at + layout.size;
+    if (layout.is(bytes, "GNU", NT_GNU_BUILD_ID)) {
+      index.build_id = hexadecimal(std::string_view(bytes).substr(layout.start));
+    } else if (layout.is(bytes, PK_NOTE_OWNER, PK_NOTE_SLICE)) {
+      if (index.slices.size() > first) index.slices.back().ops.end = at;
+      index.slices.push_back({std::string(layout.text(bytes)), {next, segment.end}});
+      // So that a slice which is not chosen costs the same however many ops it has.
+      next += number<uint32_t>(field(index.slices.back().text, "op_bytes")).value_or(0);
     }
-    notes.remove_prefix(std::min(padded(end), notes.size()));
+    at = next;
   }
 }
 
+std::vector<std::string_view> File::op_notes(const SliceNote& slice, std::string& bytes) const {
+  bytes = read(slice.ops.start, slice.ops.end - slice.ops.start);
+  check_unchanged();
+  std::vector<std::string_view> texts;
+  for (std::string_view rest = bytes; rest.size() >= sizeof(Elf64_Nhdr);) {
+    const Note layout(rest, rest.size(), 4, path_);
+    if (layout.is(rest, PK_NOTE_OWNER, PK_NOTE_OP)) texts.push_back(layout.text(rest));
+    rest.remove_prefix(layout.size);
+  }
+  return texts;
+}
+
 // Times would miss a copy that keeps them, or one within the clock's tick.
-bool File::is_unchanged() const {
+void File::check_unchanged() const {
   struct stat now{};
-  return fstat(descriptor_.number, &now) == 0 && now.st_size == status_.st_size &&
-         std::all_of(segments_.begin(), segments_.end(), [&](const auto& segment) {
-           return read(segment.first, segment.second.size()) == segment.second;
-         });
+  if (fstat(descriptor_.number, &now) != 0 || now.st_size != status_.st_size ||
+      read_index().build_id != build_id()) {
+    fail(PK_LOAD_ERROR, path_, " has been overwritten since it was read; load it again");
+  }
 }
 
 void* File::load() {
@@ -129,14 +169,12 @@ void* File::load() {
 
   const auto known = loaded.find(identity(status_));
   if (known != loaded.end()) {
-    if (known->second.build_id == build_id_) return known->second.handle;
+    if (known->second.build_id == build_id()) return known->second.handle;
     fail(PK_LOAD_ERROR, path_,
          " was overwritten while in use; remove a library before copying "
          "another to its name, and restart this process");
   }
-  if (!is_unchanged()) {
-    fail(PK_LOAD_ERROR, path_, " has been overwritten since it was read; load it again");
-  }
+  check_unchanged();
   // Debuggers want the real name. But dlopen knows libraries by name, and would hand back an
   // earlier build. A descriptor's name is never reused, because the copy is never closed.
   // dlopen also expands $ORIGIN and its kin.
@@ -149,7 +187,7 @@ void* File::load() {
                    : concat("/proc/self/fd/", fcntl(descriptor_.number, F_DUPFD_CLOEXEC, 0));
   void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!handle) fail(PK_LOAD_ERROR, "cannot load ", path_, ": ", dlerror());
-  loaded[identity(status_)] = {handle, build_id_};
+  loaded[identity(status_)] = {handle, build_id()};
   return handle;
 }
 

@@ -24,20 +24,20 @@ std::string absolute_path(const std::string& path) {
 
 }  // namespace
 
-Slice::Slice(std::shared_ptr<File> file, std::string_view note)
-    : library(field(note, "library")),
-      target(field(note, "target")),
+Slice::Slice(std::shared_ptr<File> file, const File::SliceNote& note)
+    : library(field(note.text, "library")),
+      target(field(note.text, "target")),
       file_(std::move(file)),
       note_(note) {
-  if (number<int>(field(note, "abi")) != PK_ABI_VERSION) {
-    fail(PK_LOAD_ERROR, file_->path(), " has slice ABI version ", quote(field(note, "abi")),
+  if (number<int>(field(note.text, "abi")) != PK_ABI_VERSION) {
+    fail(PK_LOAD_ERROR, file_->path(), " has slice ABI version ", quote(field(note.text, "abi")),
          ", and this polykern reads version ", PK_ABI_VERSION, "; upgrade polykern");
   }
 }
 
 std::optional<std::string> Slice::refusal(const Device& device) const {
   if (auto why = pk::refusal(device.target, target)) return why;
-  const int oldest = number<int>(field(note_, "driver")).value_or(0);
+  const int oldest = number<int>(field(note_.text, "driver")).value_or(0);
   if (device.platform == Platform::cuda && device.driver < oldest) {
     return concat("it needs a driver for CUDA ", oldest / 1000, '.', oldest % 1000 / 10,
                   ", and this one supports ", device.backend->version, "; update the driver");
@@ -54,18 +54,20 @@ std::optional<std::string> Slice::refusal(const Device& device) const {
 }
 
 const std::map<std::string_view, std::string_view>& Slice::ops() {
-  std::call_once(indexed_, [this] {
-    for (std::string_view note : file_->op_notes()) {
-      if (field(note, "target") != target) continue;
-      const std::string_view signature = field(note, "signature");
-      ops_.emplace(signature.substr(0, signature.find('(')), note);
-    }
-  });
-  return ops_;
+  const std::lock_guard lock(mutex_);
+  if (ops_) return *ops_;
+  const std::vector<std::string_view> notes = file_->op_notes(note_, op_notes_);
+  ops_.emplace();
+  for (std::string_view note : notes) {
+    if (field(note, "target") != target) continue;
+    const std::string_view signature = field(note, "signature");
+    ops_->emplace(signature.substr(0, signature.find('(')), note);
+  }
+  return *ops_;
 }
 
 pk_exports Slice::start() {
-  void* entry = file_->symbol(std::string(field(note_, "entry")));
+  void* entry = file_->symbol(std::string(field(note_.text, "entry")));
   pk_exports exports{};
   if (reinterpret_cast<pk_slice_entry*>(entry)(&Invocation::services, &exports) != PK_OK) {
     fail(PK_LOAD_ERROR, "the ", target, " slice of ", file_->path(),
@@ -93,7 +95,7 @@ LibraryState::LibraryState(const std::string& given, std::string_view target)
 }
 
 void LibraryState::add(const std::shared_ptr<File>& file) {
-  for (std::string_view note : file->slice_notes()) {
+  for (const File::SliceNote& note : file->slice_notes()) {
     slices.push_back(std::make_unique<Slice>(file, note));
   }
 }

@@ -14,23 +14,24 @@ namespace pk::detail {
 
 class Slice {
  public:
-  Slice(std::shared_ptr<File> file, std::string_view note);
+  Slice(std::shared_ptr<File> file, const File::SliceNote& note);
 
   const std::string library, target;
 
   const File& file() const { return *file_; }
   /// Why it does not run on the device, or nothing.
   std::optional<std::string> refusal(const Device& device) const;
-  /// Each op's note, by its name.
+  /// Each op's note, by its name. They are read the first time.
   const std::map<std::string_view, std::string_view>& ops();
   /// Loads the file and runs the slice's constructors, the first time.
   pk_exports start();
 
  private:
   const std::shared_ptr<File> file_;
-  const std::string_view note_;
-  std::once_flag indexed_;
-  std::map<std::string_view, std::string_view> ops_;
+  const File::SliceNote& note_;
+  std::mutex mutex_;
+  std::string op_notes_;
+  std::optional<std::map<std::string_view, std::string_view>> ops_;
 };
 
 class LibraryState {

@@ -33,6 +33,7 @@ _IDLE_CUDA_CALL = re.compile(
     r"|cudaGet(LastError|ErrorString|FuncBySymbol)"
 )
 _SYMBOL = re.compile(r"^ *\d+: \w+ +\w+ (\w+) +(GLOBAL|WEAK|UNIQUE) .* (\w+) (\S+)$", re.M)
+_NOTES_SIZE = re.compile(r"\] \.note\.polykern +\w+ +\w+ \w+ (\w+) ")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +78,7 @@ def seal(settings: Seal, objects: list[Path], output: Path) -> None:
         undefined = _undefined(table)
         with objects[0].open("rb") as file:
             e_machine = int.from_bytes(file.read(20)[18:], "little")
-        source = stubs.assembly(e_machine, _note(settings), _imports(settings, undefined))
+        source = stubs.assembly(e_machine, _note(settings, objects), _imports(settings, undefined))
         (folder / "stubs.s").write_text(source)
         extras = _shared_memory(settings, undefined) + _error_checks(settings, table)
         (folder / "seal.ld").write_text(_SCRIPT + extras)
@@ -101,9 +102,14 @@ def symbols(readelf: str, *objects: Path) -> list[Symbol]:
     return [Symbol(*row) for row in _SYMBOL.findall(run(readelf, "-sW", *objects))]
 
 
-def _note(settings: Seal) -> dict[str, str]:
+def _note(settings: Seal, objects: list[Path]) -> dict[str, str]:
     needed = int(Path(settings.code_driver).read_text()) if settings.code_driver else 0
-    return settings.note | {"driver": str(max(needed, int(settings.note["driver"])))}
+    sizes = _NOTES_SIZE.findall(run(settings.tools["readelf"], "-SW", *objects))
+    return settings.note | {
+        "driver": str(max(needed, int(settings.note["driver"]))),
+        # The ops' notes follow this one. The loader skips them until it needs this slice.
+        "op_bytes": str(sum(int(size, 16) for size in sizes)),
+    }
 
 
 def _undefined(table: list[Symbol]) -> list[Symbol]:
