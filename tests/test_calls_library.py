@@ -141,6 +141,14 @@ def test_a_wrapped_array_stays_alive_and_read_only():
         ops().reverse(polykern.Array.wrap(shared))
 
 
+@pytest.mark.parametrize(("name", "shown"), [("A", slice(20)), ("zz", slice(-20, None))])
+def test_a_missing_op_among_many_names_its_neighbours(name, shown):
+    names = ops().ops
+    with pytest.raises(polykern.ArgumentError) as caught:
+        ops()[name]
+    assert str(caught.value).endswith(f"it has {len(names)}, such as {', '.join(names[shown])}")
+
+
 @pytest.mark.parametrize("kind", [3, 4, 13], ids=["pinned", "opencl", "managed"])
 def test_exporting_to_memory_that_polykern_cannot_allocate(kind):
     with pytest.raises(BufferError, match=f"cannot copy to DLPack device type {kind}"):

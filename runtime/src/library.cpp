@@ -22,6 +22,16 @@ std::string absolute_path(const std::string& path) {
   return fs::absolute(path).string();
 }
 
+/// A few sorted names, or of many those around `name`, where the one that was meant tends to be.
+std::string some_of(const std::vector<std::string>& names, std::string_view name) {
+  constexpr ptrdiff_t shown = 20;
+  const ptrdiff_t count = names.size();
+  if (count <= shown) return join(names);
+  const ptrdiff_t place = std::lower_bound(names.begin(), names.end(), name) - names.begin();
+  const auto first = names.begin() + std::clamp<ptrdiff_t>(place - shown / 2, 0, count - shown);
+  return concat(count, ", such as ", join(std::vector<std::string>(first, first + shown)));
+}
+
 }  // namespace
 
 Slice::Slice(std::shared_ptr<File> file, const File::SliceNote& note)
@@ -237,7 +247,7 @@ Op Library::operator[](std::string_view name) const {
     fail(PK_NO_CODE_ERROR, name, ": ", explain(gpus.empty() ? cpu_device() : gpus[0]));
   }
   if (!owner) {
-    fail(PK_ARGUMENT_ERROR, path(), " has no op ", quote(name), "; it has ", join(ops()));
+    fail(PK_ARGUMENT_ERROR, path(), " has no op ", quote(name), "; it has ", some_of(ops(), name));
   }
   return Op(std::make_shared<OpState>(state_, owner->library, owner->ops().at(name)));
 }
