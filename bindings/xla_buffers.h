@@ -139,7 +139,8 @@ class Results final : public Allocator {
     if (device_.platform == Platform::cpu || overflows || !bytes) {
       return Array::empty(dtype, shape, device_);
     }
-    Allocate request{{sizeof request}, frame_.context, bytes, 256, nullptr};
+    constexpr size_t alignment = 16;  // XLA refuses to promise more.
+    Allocate request{{sizeof request}, frame_.context, bytes, alignment, nullptr};
     if (!succeeded(*frame_.api, frame_.api->allocate(&request))) {
       fail(PK_DRIVER_ERROR, "XLA could not allocate ", bytes, " bytes on ", device_);
     }
