@@ -138,56 +138,73 @@ void check_floating(const Type& type, pk_value& value, const Place& place) {
   }
 }
 
-void check_memory(const Entry& entry, const Type& type, const pk_array& array, bool is_empty,
-                  const Place& place) {
-  const Device& device = entry.device;
+/// Keeps the making of a message out of the code that every call runs.
+template <class Expected, class Got>
+[[noreturn]] __attribute__((cold, noinline)) void refuse_later(const Place& place,
+                                                               Expected expected, Got got) {
+  refuse(place, expected(), got());
+}
+#define PK_EXPECT(condition, expected, got) \
+  if (!(condition)) refuse_later(place, [&] { return expected; }, [&] { return got; })
+
+/// For an array that is not simply on the call's GPU.
+__attribute__((noinline)) void check_memory(const Device& device, const Type& type,
+                                            const pk_array& array, bool is_empty,
+                                            const Place& place) {
   const bool is_managed = array.memory == PK_MEMORY_MANAGED;
   if (type.host || type.pinned || device.platform == Platform::cpu) {
-    if (is_gpu_memory(array) || (!is_managed && device_of(array).platform != Platform::cpu)) {
-      refuse(place, "an array on the host (cpu)", "one " + home_of(array));
-    }
-    if (type.pinned && !is_empty && !device.backend->reaches(array.data)) {
-      refuse(place, "pinned or managed memory", "pageable memory");
-    }
-  } else if (!(array.memory == memory_of(device) && array.device == device.index) &&
-             !(is_managed && device.platform == Platform::cuda)) {
-    refuse(place, concat("an array on ", device, ", where the call runs"), "one " + home_of(array));
+    PK_EXPECT(!is_gpu_memory(array) && (is_managed || device_of(array).platform == Platform::cpu),
+              "an array on the host (cpu)", "one " + home_of(array));
+    PK_EXPECT(!type.pinned || is_empty || device.backend->reaches(array.data),
+              "pinned or managed memory", "pageable memory");
+  } else {
+    PK_EXPECT(is_managed && device.platform == Platform::cuda,
+              concat("an array on ", device, ", where the call runs"), "one " + home_of(array));
   }
 }
 
-void check_array(const Entry& entry, const Type& type, pk_value& value, const Place& place) {
+std::string shape_of(const pk_array& array) {
+  return "shape " + tuple_text(array.shape, array.rank);
+}
+
+std::string layout_of(const pk_array& array) {
+  return shape_of(array) + " with strides " + tuple_text(array.strides, array.rank);
+}
+
+inline __attribute__((always_inline)) void check_array(const Device& device, const Type& type,
+                                                       pk_value& value, const Place& place) {
   if (value.kind != PK_ARRAY) refuse(place, type, value);
   pk_array& array = value.array;
-  const auto shape = [&] { return "shape " + tuple_text(array.shape, array.rank); };
-  const auto layout = [&] {
-    return shape() + " with strides " + tuple_text(array.strides, array.rank);
-  };
-  if (!type.dtypes.empty() &&
-      std::find(type.dtypes.begin(), type.dtypes.end(), array.dtype) == type.dtypes.end()) {
-    refuse(place, "dtype " + join(type.dtypes, " or "), concat(array.dtype));
-  }
-  if (type.rank >= 0 && array.rank != type.rank) refuse(place, concat("rank ", type.rank), shape());
-  if (array.rank > PK_MAX_RANK) refuse(place, concat("at most ", PK_MAX_RANK, " axes"), shape());
+  auto dtype = type.dtypes.begin();
+  while (dtype != type.dtypes.end() && *dtype != array.dtype) ++dtype;
+  PK_EXPECT(dtype != type.dtypes.end() || type.dtypes.empty(), "dtype " + join(type.dtypes, " or "),
+            concat(array.dtype));
+  PK_EXPECT(array.rank == type.rank || type.rank < 0, concat("rank ", type.rank), shape_of(array));
+  PK_EXPECT(array.rank <= PK_MAX_RANK, concat("at most ", PK_MAX_RANK, " axes"), shape_of(array));
 
   array.data = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array.data) + array.byte_offset);
   array.byte_offset = 0;
-  const bool is_empty = std::count(array.shape, array.shape + array.rank, 0) != 0;
-  check_memory(entry, type, array, is_empty, place);
-  if (type.written && value.read_only) refuse(place, "a writable array", "a read-only one");
+  int filled = 0;
+  while (filled < array.rank && array.shape[filled] != 0) ++filled;
+  const bool is_empty = filled < array.rank;
+  if (array.memory != memory_of(device) || array.device != device.index || type.host ||
+      type.pinned) {
+    check_memory(device, type, array, is_empty, place);
+  }
+  PK_EXPECT(!type.written || !value.read_only, "a writable array", "a read-only one");
   if (is_empty) return;
 
-  if (!array.data) refuse(place, "an array with memory", "one whose address is null");
-  if (!type.strided && !is_contiguous(array)) refuse(place, "a contiguous array", layout());
+  PK_EXPECT(array.data, "an array with memory", "one whose address is null");
+  PK_EXPECT(type.strided || is_contiguous(array), "a contiguous array", layout_of(array));
   for (int axis = 0; type.strided && type.written && array.strides && axis < array.rank; ++axis) {
-    if (array.strides[axis] == 0 && array.shape[axis] > 1) {
-      refuse(place, "an array whose elements do not overlap", layout());
-    }
+    PK_EXPECT(array.strides[axis] != 0 || array.shape[axis] == 1,
+              "an array whose elements do not overlap", layout_of(array));
   }
   const size_t size = size_of(array.dtype), alignment = size & -size;
-  if (reinterpret_cast<uintptr_t>(array.data) & (alignment - 1)) {
-    refuse(place, concat("an address aligned to ", alignment, " bytes"), "one that is not");
-  }
+  PK_EXPECT((reinterpret_cast<uintptr_t>(array.data) & (alignment - 1)) == 0,
+            concat("an address aligned to ", alignment, " bytes"), "one that is not");
 }
+#undef PK_EXPECT
 
 void check_handle(const Entry& entry, const Type& type, pk_value& value, const Place& place) {
   const auto* handle = value.kind == PK_HANDLE ? static_cast<HandleState*>(value.owner) : nullptr;
@@ -207,7 +224,7 @@ void check_handle(const Entry& entry, const Type& type, pk_value& value, const P
 void check(const Entry& entry, const Type& type, pk_value& value, const Place& place) {
   switch (type.kind) {
     case Kind::array:
-      return check_array(entry, type, value, place);
+      return check_array(entry.device, type, value, place);
     case Kind::integer:
       return check_integer(type, value, place);
     case Kind::floating:
@@ -244,7 +261,7 @@ void check(const Entry& entry, const Type& type, pk_value& value, const Place& p
       if (value.kind != PK_NONE) check(entry, type.items[0], value, place);
       return;
     case Kind::any:
-      if (value.kind == PK_ARRAY) return check_array(entry, type, value, place);
+      if (value.kind == PK_ARRAY) return check_array(entry.device, type, value, place);
       if (value.kind >= PK_NONE && value.kind < PK_ARRAY) return;
       [[fallthrough]];
     case Kind::list:
@@ -291,7 +308,11 @@ void check_arguments(const Entry& entry, pk_value* arguments, std::vector<Argume
       value = fallback.abi();
       if (value.kind == PK_LIST) defaults.push_back(std::move(fallback));
     }
-    check(entry, parameter.type, value, {parameter.name});
+    if (parameter.type.kind == Kind::array) {  // The usual case, without a call.
+      check_array(entry.device, parameter.type, value, {parameter.name});
+    } else {
+      check(entry, parameter.type, value, {parameter.name});
+    }
   }
 }
 

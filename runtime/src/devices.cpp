@@ -28,11 +28,13 @@ Backend& backend(Platform platform) {
   static std::atomic<Backend*> backends[3];
   auto& slot = backends[static_cast<int>(platform)];
   if (Backend* opened = slot.load(std::memory_order_acquire)) return *opened;
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  constexpr Backend* (*open[])() = {open_cpu, open_cuda, open_hip};
-  if (!slot) slot = open[static_cast<int>(platform)]();
-  return *slot;
+  return [&]() __attribute__((cold, noinline)) -> Backend& {
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    constexpr Backend* (*open[])() = {open_cpu, open_cuda, open_hip};
+    if (!slot) slot = open[static_cast<int>(platform)]();
+    return *slot;
+  }();
 }
 
 Backend& first_with_devices(const std::vector<Platform>& platforms) {
