@@ -146,7 +146,7 @@ void Framework::refuse_tangent(nb::handle tensor) const {
 
 nb::object Framework::capsule_of(nb::handle array) {
   static const nb::handle method = interned("__dlpack__");
-  static const nb::handle version = nb::make_tuple(1, 0).release();
+  static const nb::handle version = nb::make_tuple(1, 1).release();
   static const nb::handle stream = interned("stream"), max_version = interned("max_version");
   static const nb::handle keywords[] = {nb::make_tuple(stream).release(),
                                         nb::make_tuple(stream, max_version).release()};

@@ -132,7 +132,7 @@ void Invocation::check_sizes(const pk_kernel& kernel, const pk_launch& sizes) co
     if (block < 1 || block > (axis == 2 && !is_hip ? 64 : 1024)) {
       refuse("block", sizes.block, "its sizes run from 1 to (1024, 1024, 64)");
     }
-    if (grid < 0 || grid > (axis == 0 || is_hip ? INT32_MAX : UINT16_MAX)) {
+    if (grid < 0 || grid > (axis == 0 ? INT32_MAX : UINT16_MAX)) {
       refuse("grid", sizes.grid, "its sizes run from 0 to (2147483647, 65535, 65535)");
     }
     if (is_hip && grid * block > UINT32_MAX) {

@@ -58,8 +58,9 @@ def _show(file: FileContents) -> None:
     terminal.table([heads, *rows], right=(2, 3, 4))
     if file.ops:
         say("  ops")
+    all_targets = sorted({target for op in file.ops for target in op.targets})
     for op in file.ops:
-        everywhere = op.targets == sorted({t for other in file.ops for t in other.targets})
+        everywhere = op.targets == all_targets
         say(f"    {op.signature}" + ("" if everywhere else f"  (on {', '.join(op.targets)})"))
     for row in file.code:
         if row.kernels:
