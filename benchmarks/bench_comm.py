@@ -59,7 +59,6 @@ def together_us(ranks: Any, work: Callable[[int], object]) -> float:
         for stream in ranks.streams:
             main.wait_stream(stream)
 
-    torch.cuda._sleep(50_000_000)  # One thread launches for all ranks, so it needs a head start.
     time = device_us(run)
     ranks.each(lambda _: None)
     return time
@@ -193,6 +192,10 @@ def sum_row(ranks: Any, nbytes: int, dtype: torch.dtype, symmetric: bool) -> Row
 
 def rows() -> Iterator[Row]:
     with world() as ranks:
+        # Starting and joining eight streams has a cost that the floors leave out.
+        empty = {"empty kernels": together_us(ranks, lambda _: torch.cuda._sleep(0))}
+        barrier = together_us(ranks, lambda rank: ranks[rank].barrier())
+        yield Row("barrier", "8 ranks on one card", barrier, None, empty)
         for case in SUMS:
             yield sum_row(ranks, *case)
     for sizes in EXCHANGES:

@@ -35,15 +35,18 @@ def _flusher() -> torch.Tensor:
 def device_us(work: Callable[[], object], repeats: int = 20) -> float:
     """The median time on the GPU, with a cold L2."""
     work()
+    start = time.perf_counter()
+    work()
+    lead_s = 2 * repeats * (time.perf_counter() - start + 1e-4)
     events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(repeats)]
-    for start, end in events:
-        # Reading leaves no dirty lines for `work` to write back, and lets the host get ahead.
-        _flusher().sum()
-        start.record()
+    torch.cuda._sleep(int(2e9 * lead_s))  # The host gets ahead, so that its own time is left out.
+    for before, after in events:
+        _flusher().sum()  # Reading leaves no dirty lines for `work` to write back.
+        before.record()
         work()
-        end.record()
+        after.record()
     torch.cuda.synchronize()
-    return statistics.median(1000 * start.elapsed_time(end) for start, end in events)
+    return statistics.median(1000 * before.elapsed_time(after) for before, after in events)
 
 
 @functools.cache
@@ -65,7 +68,7 @@ def floor_us(moved_bytes: int) -> float:
 
 
 def host_us(
-    loops: Mapping[str, Callable[[int], object]], calls: int = 400, rounds: int = 60
+    loops: Mapping[str, Callable[[int], object]], calls: int = 400, rounds: int = 150
 ) -> dict[str, float]:
     """For each loop, the median host time of one of its calls.
 
