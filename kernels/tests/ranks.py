@@ -178,6 +178,7 @@ def _serve(pipe, library, work, rank, size, device, arguments):
         pipe.send(("gather", own))
         return pipe.recv()
 
+    os.environ.pop("CUDA_DEVICE_MAX_CONNECTIONS")  # Many processes would run out of queues.
     loaded = polykern.load(library)
     _library.load = lambda: loaded
     try:

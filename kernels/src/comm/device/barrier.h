@@ -88,7 +88,7 @@ __device__ inline bool finishes_last(const Group& group) {
   if (gridDim.x == 1) return true;
   bool is_last = false;
   if (lane() == 0) {
-    __threadfence_system();
+    __threadfence();  // The last block's release then carries this block's work to the system.
     is_last = atomicInc(&group.own().finished_blocks, gridDim.x - 1) == gridDim.x - 1;
     if (is_last) __threadfence();
   }

@@ -108,23 +108,33 @@ struct Slots {
   unsigned packed[max_ranks];
 };
 
-/// Sums one span of a token that has from `Least` to `Most` live slots.
+/// Sums one span of a token that has from `Least` to `Most` live slots. With few 16-bit ones, a
+/// lane takes two pieces at once, to keep as many loads in flight.
 template <class T, bool Wide, int Least, int Most>
 __device__ void sum_span(const CombineProblem& p, const Slots& slots, bfloat16* out, unsigned begin,
                          int block_shift) {
-  constexpr int width = combine_width;
+  constexpr int width = combine_width, step = width * warp_size, pieces = Wide && sizeof(T) > 1 && Most <= 4 ? 2 : 1;
   const unsigned end = min(begin + p.spans.length, p.columns);
 #pragma unroll 1
-  for (unsigned column = begin + width * lane(); column < end; column += width * warp_size) {
-    Vec<float, width> sum{};
-    add_terms<Most, Wide>(sum, end - column, [&](int i) {
-      Term<T> term{i < Least || i < slots.count, slots.row<T>(i, p.wire, p.columns) + column, {}};
-      if constexpr (sizeof(T) == 1) {
-        term.scale = slots.row<float>(i, p.wire_scales, p.scale_count) + (column >> block_shift);
-      }
-      return term;
-    });
-    write<Wide>(out + column, convert<bfloat16>(sum), end - column);
+  for (unsigned first = begin + width * lane(); first < end; first += pieces * step) {
+    Vec<float, width> sums[pieces] = {};
+#pragma unroll
+    for (int piece = 0; piece < pieces; ++piece) {
+      // A piece past the end repeats the first, which spares each load a condition.
+      const unsigned column = first + piece * step < end ? first + piece * step : first;
+      add_terms<Most, Wide>(sums[piece], end - column, [&](int i) {
+        Term<T> term{i < Least || i < slots.count, slots.row<T>(i, p.wire, p.columns) + column, {}};
+        if constexpr (sizeof(T) == 1) {
+          term.scale = slots.row<float>(i, p.wire_scales, p.scale_count) + (column >> block_shift);
+        }
+        return term;
+      });
+    }
+#pragma unroll
+    for (int piece = 0; piece < pieces; ++piece) {
+      const unsigned column = first + piece * step;
+      if (column < end) write<Wide>(out + column, convert<bfloat16>(sums[piece]), end - column);
+    }
   }
 }
 
@@ -152,10 +162,10 @@ __global__ void __launch_bounds__(combine_threads, sizeof(T) == 1 && Wide ? 4 : 
       p.out_weights[token * top_k + lane()] = sum[0];
     }
     // FP8 takes so many instructions a byte that a slot which is not live must take none.
-    if constexpr (sizeof(T) > 1 || !Wide) {
-      sum_span<T, Wide, 0, max_ranks>(p, slots, out, begin, shift);
-    } else if (slots.count <= 4) {
+    if (Wide && slots.count <= 4) {
       sum_span<T, Wide, 0, 4>(p, slots, out, begin, shift);
+    } else if constexpr (sizeof(T) > 1 || !Wide) {
+      sum_span<T, Wide, 0, max_ranks>(p, slots, out, begin, shift);
     } else if (slots.count == 5) {
       sum_span<T, Wide, 5, 5>(p, slots, out, begin, shift);
     } else if (slots.count == 6) {
