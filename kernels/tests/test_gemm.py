@@ -22,7 +22,9 @@ def variants(machine, case):
     return [
         name
         for name in dict.fromkeys(names)
-        if (copyable or "wgmma" not in name) and not (blockwise and "mfma_256" in name)
+        if (copyable or "wgmma" not in name)
+        and not (blockwise and "mfma_256" in name)
+        and not (case.a.itemsize == 1 and name == "wgmma_192x256")
     ]
 
 

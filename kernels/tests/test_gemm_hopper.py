@@ -27,6 +27,10 @@ on_gpu = pytest.mark.parametrize(
 )
 
 
+def wide(scaling):
+    return [] if scaling else ["wgmma_192x256"]
+
+
 @functools.cache
 def build_model(root):
     source, file = building.PROJECT / "tests/hopper_model/model.cu", root / "libhopper_model.so"
@@ -49,13 +53,13 @@ def test_the_model_on_ragged_tiles(model, element, scaling, layout):
     """Each block takes several tiles and goes round its ring of stages. One has no columns."""
     sizes, inner = ([70, 0, 3, 130], 200) if layout == "tn" else ([150, 0, 3, 21], 272)
     case = sample(dtype_of(model, element), layout, sizes, inner, 264, scaling, spare=(1, 2))
-    check(model, case, ["wgmma_256x256", "wgmma_64x128"])
+    check(model, case, ["wgmma_256x256", "wgmma_64x128", *wide(scaling)])
 
 
 @pytest.mark.parametrize(("element", "scaling"), [("bf16", None), ("e4m3", "blocks")])
 def test_the_model_at_every_height(model, element, scaling):
     case = sample(dtype_of(model, element), "nt", range(13, 257, 16), 16, 8, scaling)
-    check(model, case, ["wgmma_256x128"], np.float16)
+    check(model, case, ["wgmma_256x128", *wide(scaling)], np.float16)
 
 
 def test_the_model_with_many_blocks_of_scales(model):
@@ -67,7 +71,8 @@ def test_the_model_with_many_blocks_of_scales(model):
 def test_every_height_over_several_waves(machine, element, scaling, layout):
     if machine.target != "sm_90a":
         pytest.skip("needs a Hopper GPU")
-    dtype, variants = dtype_of(machine, element), ["wgmma_256x256", "wgmma_256x128", None]
+    dtype = dtype_of(machine, element)
+    variants = ["wgmma_256x256", "wgmma_256x128", *wide(scaling), None]
     if layout == "tn":
         for inner in range(8, 257, 16):
             check(machine, sample(dtype, layout, [70, 0, 330], inner, 136), variants)

@@ -82,5 +82,6 @@ def test_other_targets(tile):
 @pytest.mark.parametrize("rows", [3, 90, 700])
 def test_the_trace_shows_the_selectors_choice(machine, rows):
     units = 1 if "cpu" in machine.target else polykern.devices()[0].units
-    expected = kernels.grouped_gemm_tile(machine.target, units, 2, (2 * rows, 16), 24)
+    sizes = machine.target, units, 2, 2 * rows, 16, 24
+    expected = machine.library.grouped_gemm_tile(*sizes, "nt", BF16, False)
     assert check(machine, sample(BF16, "nt", [rows - 1, rows + 1], 16, 24)) == expected

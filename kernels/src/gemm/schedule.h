@@ -62,10 +62,11 @@ class Schedule {
     }
     const int owner = first_lane(beyond);
     const int begin = shuffle(begin_, owner), size = shuffle(end_, owner) - begin;
-    const unsigned rows = rows_of(size), down = tiles_down(rows), across = tiles_across();
+    const unsigned rows = rows_of(size), down = shuffle(down_, owner), across = across_;
     const unsigned local = index - shuffle(tiles_end_, owner) + down * across;
 
-    const unsigned band = tiling_.band, band_start = local / (band * across) * band;
+    const unsigned band = tiling_.band;
+    const unsigned band_start = local < band * across ? 0 : local / (band * across) * band;
     const unsigned in_band = local - band_start * across, height = min(band, down - band_start);
     const unsigned position = band_start + in_band % height;
 
@@ -84,12 +85,6 @@ class Schedule {
 
  private:
   __device__ unsigned rows_of(int size) const { return p_.variable_k() ? p_.a_columns : size; }
-  __device__ unsigned tiles_down(unsigned rows) const {
-    return (rows + tiling_.rows - 1) / tiling_.rows;
-  }
-  __device__ unsigned tiles_across() const {
-    return (p_.columns + tiling_.columns - 1u) / tiling_.columns;
-  }
 
   __device__ __forceinline__ void read(int first_group) {
     const int group = first_group + lane();
@@ -99,14 +94,16 @@ class Schedule {
     end_ = warp_scan(max(end, floor), Max{});
     const int previous = shuffle_up(end_, 1);
     begin_ = lane() ? previous : floor;
-    const int tiles = group < p_.groups ? tiles_down(rows_of(end_ - begin_)) * tiles_across() : 0;
+    down_ = (rows_of(end_ - begin_) + tiling_.rows - 1) / tiling_.rows;
+    const int tiles = group < p_.groups ? down_ * across_ : 0;
     tiles_end_ = shuffle(tiles_end_, warp_size - 1) + warp_scan(tiles);
     first_group_ = first_group;
   }
 
   const Problem& p_;
   const Tiling tiling_;
-  int first_group_ = 0, begin_ = 0, end_ = 0, tiles_end_ = 0;
+  const unsigned across_ = (p_.columns + tiling_.columns - 1u) / tiling_.columns;
+  int first_group_ = 0, begin_ = 0, end_ = 0, down_ = 0, tiles_end_ = 0;
 };
 
 /// For `tn`, where blocks of scales restart at each group: how many come before this group's.

@@ -20,6 +20,7 @@ struct TileChoice {
   const char* name;
   Engine engine;
   int rows, columns;
+  int blocks = 1;           ///< That share the tile, as a cluster.
   bool blockwise = true;    ///< It takes blocks of scales.
   bool large = false;       ///< It is for problems that fill the device with 256x256 tiles.
   int column_multiple = 1;  ///< It is for results whose width is a multiple of this.
@@ -42,22 +43,18 @@ inline constexpr TileChoice mma{"mma_128x128", Engine::tiled, 128, 128};
 inline constexpr TileChoice portable[] = {plain};
 inline constexpr TileChoice sm89[] = {mma, plain};
 inline constexpr TileChoice gfx9[] = {
-    {"mfma_256x256", Engine::tiled, 256, 256, false, true, 256},
-    {"mfma_256x128", Engine::tiled, 256, 128, false, true},
+    {"mfma_256x256", Engine::tiled, 256, 256, 1, false, true, 256},
+    {"mfma_256x128", Engine::tiled, 256, 128, 1, false, true},
     {"mfma_128x128", Engine::tiled, 128, 128},
     plain,
 };
 inline constexpr TileChoice sm90a[] = {
-    {"wgmma_256x256", Engine::pipelined, 256, 256},
+    {"wgmma_256x256", Engine::pipelined, 256, 256, 2},
     {"wgmma_256x128", Engine::pipelined, 256, 128},
-    {"wgmma_176x256", Engine::pipelined, 176, 256},
+    {"wgmma_192x256", Engine::pipelined, 192, 256},
     {"wgmma_176x128", Engine::pipelined, 176, 128},
-    {"wgmma_128x256", Engine::pipelined, 128, 256},
     {"wgmma_128x128", Engine::pipelined, 128, 128},
-    {"wgmma_64x256", Engine::pipelined, 64, 256},
     {"wgmma_64x128", Engine::pipelined, 64, 128},
-    {"wgmma_32x128", Engine::pipelined, 32, 128},
-    {"wgmma_16x128", Engine::pipelined, 16, 128},
     mma,
     plain,
 };
@@ -80,6 +77,9 @@ constexpr std::span<const TileChoice> table_of(std::string_view target) {
 /// What a tile needs in order to give the right result.
 inline Need needs_of(const TileChoice& tile, const Workload& work) {
   return need(tile.blockwise || !work.blockwise, "scales that are not blockwise") &&
+         need(tile.engine != Engine::pipelined || tile.columns / tile.blocks == 128 ||
+                  work.element_bytes == 2,
+              "a 16-bit type") &&
          need(tile.engine != Engine::pipelined || work.copyable,
               "rows that are not empty and 16-byte aligned, and the nt layout for FP8");
 }
@@ -88,30 +88,34 @@ inline Need needs_of(const TileChoice& tile, const Workload& work) {
 /// multiples of the mean size.
 inline double cycles_of(const TileChoice& tile, const Workload& work,
                         std::initializer_list<double> shares) {
-  const int blocks = tile.columns / 128;
+  const double strips = tile.columns / tile.blocks / 64;
+  const double stages = std::floor(1536 / (64 * strips + tile.rows));
   const double steps = ceil_div(work.k * work.element_bytes, 128);
   double tiles = 0, total = 0, longest = 0;
   for (double share : shares) {
     const double m = std::max(share * work.m, 1.0), down = std::ceil(m / tile.rows);
-    const double rows = 16 * std::ceil(m / down / 16);
-    // The slowest of the tensor cores, reading L2, and filling a stage, unused rows included.
-    const double step = std::max({4 * rows, 3 * (128 + rows / blocks), 2.5 * (128 + tile.rows)});
-    const double each = steps * step + 6 * rows + 500;
+    const double rows = std::max(16 * std::ceil(m / down / 16), strips > 2 ? 144.0 : 0);
+    // The slowest of the tensor cores, shared memory, L2, and a stage's round trip.
+    const double step = std::max({2 * strips * rows, 1.1 * (128 * strips + (strips + 1) * rows),
+                                  3 * (64 * strips + rows / tile.blocks), 3000 / stages});
+    const double each = steps * step + 8 * strips * rows + 1500;
     const double count = down * ceil_div(work.n, tile.columns) * work.groups / shares.size();
     tiles += count;
     total += count * each;
     longest = std::max(longest, each);
   }
-  const double waves = std::ceil(tiles / std::max(work.units / blocks, 1));
-  return std::max(waves * total / tiles, longest);
+  const double places = std::max(work.units / tile.blocks, 1);
+  // Equal tiles run in waves, and unequal ones end raggedly.
+  return std::max(longest, shares.size() == 1 ? std::ceil(tiles / places) * longest
+                                              : total / places + longest / 4);
 }
 
 /// Only the device knows the sizes of the groups, so a tile must suit uneven ones too.
 inline double cost_of(const TileChoice& tile, const Workload& work) {
   const double even = cycles_of(tile, work, {1});
   if (work.groups == 1 || work.variable_k) return even;
-  return even + (work.groups < 4 ? cycles_of(tile, work, {0.4, 1.6})
-                                 : cycles_of(tile, work, {0.15, 0.45, 1, 2.4}));
+  return 2 * even + (work.groups < 4 ? cycles_of(tile, work, {0.4, 1.6})
+                                     : cycles_of(tile, work, {0.15, 0.45, 1, 2.4}));
 }
 
 /// The first tile that can run and suits the problem, unless a later one is clearly faster.
@@ -123,8 +127,8 @@ inline const TileChoice& select_tile(std::span<const TileChoice> table, const Wo
     if (needs_of(tile, work).unmet || (tile.large && small) || work.n % tile.column_multiple) {
       continue;
     }
-    if (!best || (tile.engine == Engine::pipelined &&
-                  cost_of(tile, work) < 0.97 * cost_of(*best, work))) {
+    if (!best ||
+        (tile.engine == Engine::pipelined && cost_of(tile, work) < 0.96 * cost_of(*best, work))) {
       best = &tile;
     }
   }

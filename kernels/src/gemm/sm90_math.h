@@ -12,18 +12,23 @@ __device__ inline uint32_t descriptor(uint32_t address) {
 }
 
 /// 16-bit types add up inside the tensor cores, one step behind the next.
-template <class M, int Rows>
+template <class M, int Strips, int Rows>
 __device__ void add_directly(float* sums, Ring<M>& ring, int consumer, int steps, int cluster) {
   Barrier previous{};
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
     ring.wait_until_full();
-    start_step<typename M::Element, Rows, M::b_transposed, M::a_transposed>(
-        sums, descriptor(ring.b(consumer)), descriptor(ring.a()));
-    previous.arrive_in(step ? cluster : 0);
+#pragma unroll
+    for (int i = 0; i < Strips; ++i) {
+      start_step<typename M::Element, Rows, M::b_transposed, M::a_transposed>(
+          sums + i * most_rows_of<Strips> / 2, descriptor(ring.b(consumer + i * consumers)),
+          descriptor(ring.a()));
+      if (i == 0) previous.arrive_in(step ? cluster : 0);
+    }
     previous = ring.empty();
   }
-  finish_steps<Rows>(sums);
+#pragma unroll
+  for (int i = 0; i < Strips; ++i) finish_steps<Rows>(sums + i * most_rows_of<Strips> / 2);
   previous.arrive_in(cluster);
 }
 
@@ -77,7 +82,8 @@ __device__ void add_by_folding(float* sums, Ring<M>& ring, int consumer, int ste
 /// The same with block scales, if the tile is `upright`. A lane then needs only two scales a part.
 template <class M, int Parts>
 __device__ void add_upright(float* sums, Ring<M>& ring, int consumer, int steps, int cluster) {
-  float part[block_columns / 2] = {};
+  constexpr int width = consumers * box_lines;
+  float part[width / 2] = {};
   const int own = position_of_scale(threadIdx.x / warp_size % 4 * 16 + threadIdx.x / 4 % 8);
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
@@ -87,23 +93,23 @@ __device__ void add_upright(float* sums, Ring<M>& ring, int consumer, int steps,
       const int first = first_upright_row(consumer, i);
       const float* scales = ring.scales() + first + own;
       const float upper = scales[0], lower = scales[position_of_scale(8)];
-      whole_step<typename M::Element, block_columns>(
-          part, descriptor(ring.a() + first * step_bytes), descriptor(ring.b(0)));
+      whole_step<typename M::Element, width>(part, descriptor(ring.a() + first * step_bytes),
+                                             descriptor(ring.b(0)));
       if (i == Parts - 1) {
         sync_warp();
         ring.empty().arrive_in(cluster);
       }
 #pragma unroll
-      for (int j = 0; j < block_columns / 2; ++j) {
-        sums[i * block_columns / 2 + j] += part[j] * (j & 2 ? lower : upper);
+      for (int j = 0; j < width / 2; ++j) {
+        sums[i * width / 2 + j] += part[j] * (j & 2 ? lower : upper);
       }
-      pin<block_columns>(sums + i * block_columns / 2);
+      pin<width>(sums + i * width / 2);
     }
   }
 }
 
 /// Runs the loop that was compiled for the fewest rows that cover the tile's.
-template <class M, int Low = row_unit, int High = most_rows>
+template <class M, int Strips, int Low = least_rows_of<Strips>, int High = most_rows_of<Strips>>
 __device__ void multiply(float* sums, Ring<M>& ring, int consumer, int rows, int steps,
                          int cluster) {
   constexpr int middle = (Low + High) / 2 / row_unit * row_unit;
@@ -111,14 +117,14 @@ __device__ void multiply(float* sums, Ring<M>& ring, int consumer, int rows, int
     add_upright<M, High / 128>(sums, ring, consumer, steps, cluster);
   } else if constexpr (Low < High) {
     if (rows > middle) {
-      multiply<M, middle + row_unit, High>(sums, ring, consumer, rows, steps, cluster);
+      multiply<M, Strips, middle + row_unit, High>(sums, ring, consumer, rows, steps, cluster);
     } else {
-      multiply<M, Low, middle>(sums, ring, consumer, rows, steps, cluster);
+      multiply<M, Strips, Low, middle>(sums, ring, consumer, rows, steps, cluster);
     }
   } else if constexpr (M::fp8) {
     add_by_folding<M, Low>(sums, ring, consumer, steps, cluster);
   } else {
-    add_directly<M, Low>(sums, ring, consumer, steps, cluster);
+    add_directly<M, Strips, Low>(sums, ring, consumer, steps, cluster);
   }
 }
 

@@ -1,8 +1,8 @@
 // The pipelined kernel's plan, and what its producer and its consumers share.
 //
-// A block's tile is 128 columns wide, 64 for each consumer warpgroup. It multiplies transposed: B
-// is the instruction's left operand, whose height is fixed, and A its right one, whose size is
-// free. So a tile costs what its own rows cost, however few a group has.
+// A block's tile is made of strips of 64 columns, one or two for each consumer warpgroup. It
+// multiplies transposed: B is the instruction's left operand, whose height is fixed, and A its
+// right one, whose size is free. So a tile costs what its own rows cost, however few a group has.
 #pragma once
 
 #include "gemm/sm90_ptx.h"
@@ -10,12 +10,16 @@
 
 namespace pk::kernels::gemm {
 
-inline constexpr int warpgroup = 128, consumers = 2;
-inline constexpr int consumer_columns = 64, block_columns = consumers * consumer_columns;
+inline constexpr int warpgroup = 128, consumers = 2, producer_warps = 4;
 inline constexpr int most_rows = 256, most_stages = 12;
-inline constexpr int b_box_bytes = consumer_columns * step_bytes;
-/// Results leave in boxes of this many rows.
-inline constexpr int out_rows = 32, out_box_bytes = out_rows * consumer_columns * 2;
+/// TMA moves boxes of 64 lines of 128 bytes. A strip of B is one box for each step.
+inline constexpr int box_lines = 64, box_bytes = box_lines * step_bytes;
+/// Two strips each halve the loads of A, but leave registers for fewer rows. Such tiles are never
+/// chosen for short groups, so those get no code of their own.
+template <int Strips>
+inline constexpr int most_rows_of = Strips == 1 ? most_rows : 192;
+template <int Strips>
+inline constexpr int least_rows_of = Strips == 1 ? row_unit : 144;
 
 /// What a kernel is compiled for.
 template <class T, Layout Form, bool Blockwise = false>
@@ -24,27 +28,35 @@ struct Mode {
   static constexpr bool fp8 = sizeof(T) == 1, blockwise = Blockwise;
   static constexpr bool a_transposed = Form == Layout::tn, b_transposed = Form != Layout::nt;
   static constexpr int depth = step_bytes / sizeof(T);
-  /// The last stage's scales take the place of a box of results.
-  static constexpr int out_boxes = Blockwise ? 3 : 4;
+  /// A is loaded in multiples of this many rows of the result.
+  static constexpr int a_unit = a_transposed ? box_lines : row_unit;
+  /// Each consumer's boxes of results. The stages' scales take the place of one.
+  static constexpr int out_boxes = Blockwise ? 1 : 2;
   static constexpr int scale_bytes = Blockwise ? most_rows * sizeof(float) : 0;
 };
 
 struct Plan {
-  CUtensorMap a, b, out;
+  CUtensorMap a, a_rest, b, out;  ///< The boxes of `a_rest` have `row_unit` lines.
   Problem problem;
   Tiling tiling;  ///< Of a cluster, whose blocks sit side by side and share A.
   int cluster;
-  int a_box;  ///< Rows of the result per load of A.
+  int strips;  ///< Of a block.
   int stages, stage_bytes;
-  Reuse b_reuse;
 };
 
-/// A map of a matrix whose boxes can end early, at a row that only the device knows.
+/// A window moves only `count` rows of a matrix, which a map's own bounds could not do for a count
+/// that only the device knows. The map's second and third axes both step by a row, and the second
+/// is one box long.
 ///
-/// Its second and third axes both step by a row. The second is one box long, so starting part of
-/// the way along it cuts the box short: loads then give zeros, and stores do nothing.
-__device__ inline Corner window(int column, int row, int count, int box_rows) {
-  return {column, box_rows - count, row + count};
+/// A load starts before that axis, so its first lines are zeros.
+__device__ inline Corner load_window(int column, int row, int count) {
+  return {column, count - box_lines, row};
+}
+
+/// A store may not. It starts part of the way along, in a map that starts a box before the matrix.
+/// Such a map would not do for loads, which touch a map's start for each line that they leave out.
+__device__ inline Corner store_window(int column, int row, int count) {
+  return {column, box_lines - count, row + count};
 }
 
 /// Scales of A are kept in an order that gives a consumer's lane its four of each 16 side by side.
@@ -63,9 +75,9 @@ __device__ constexpr bool upright(int rows) {
   return M::blockwise && (rows > 192 || (rows > 96 && rows <= 128));
 }
 
-/// The consumers take turns at an upright tile's parts, each 64 rows of all the block's columns.
+/// The consumers take turns at an upright tile's parts, each 64 rows of both strips.
 __device__ inline int first_upright_row(int consumer, int part) {
-  return 64 * (consumers * part + consumer);
+  return box_lines * (consumers * part + consumer);
 }
 
 /// The start of shared memory. Boxes of results follow it, and then the stages.
@@ -78,9 +90,9 @@ struct Control {
 /// A swizzled box starts on a multiple of 1024 bytes.
 inline constexpr int boxes_start = ceil_div(sizeof(Control), 1024) * 1024;
 template <class M>
-inline constexpr int stages_start = boxes_start + consumers * M::out_boxes * out_box_bytes;
+inline constexpr int stages_start = boxes_start + consumers * M::out_boxes * box_bytes;
 
-/// One thread's position in the ring of stages. A stage holds B, then any scales, then A.
+/// One thread's position in the ring of stages. A stage holds any scales, then B, then A.
 template <class M>
 class Ring {
  public:
@@ -92,14 +104,13 @@ class Ring {
   __device__ void wait_until_empty() const { empty().wait(parity_ ^ 1); }
 
   __device__ Tile& tile() const { return control_.tiles[stage_]; }
-  __device__ uint32_t b(int consumer) const {
-    return shared_address(&control_) + start() + consumer * b_box_bytes;
-  }
   __device__ float* scales() const {
-    return reinterpret_cast<float*>(reinterpret_cast<char*>(&control_) + start() +
-                                    consumers * b_box_bytes);
+    return reinterpret_cast<float*>(reinterpret_cast<char*>(&control_) + start());
   }
-  __device__ uint32_t a() const { return b(consumers) + M::scale_bytes; }
+  __device__ uint32_t b(int strip) const {
+    return shared_address(&control_) + start() + M::scale_bytes + strip * box_bytes;
+  }
+  __device__ uint32_t a() const { return b(M::fp8 ? consumers : plan_.strips); }
 
   __device__ void advance() {
     stage_ = stage_ + 1 == plan_.stages ? 0 : stage_ + 1;

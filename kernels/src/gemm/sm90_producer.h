@@ -5,31 +5,74 @@
 
 namespace pk::kernels::gemm {
 
-/// Starts the loads of one step. One thread calls it.
+/// One warp's share of a tile's loads: in each step a strip of B, a box of A and a short box of A,
+/// or fewer. Starting a load takes so long that a single warp could not keep up.
+///
+/// TMA is slow to fill lines with zeros. So where nothing that is stored depends on a line, it is
+/// read from the next group's rows, or from the first strip.
 template <class M>
-__device__ void load_step(const Plan& plan, const Ring<M>& ring, const Tile& tile, int k, int rank,
-                          int bytes) {
-  const int count = min(M::depth, tile.depth - k);
-  ring.full().arrive_expecting(bytes);
-#pragma unroll
-  for (int consumer = 0; consumer < consumers; ++consumer) {
-    const int column = tile.column + consumer * consumer_columns;
-    const Corner at = M::a_transposed   ? window(column, tile.start + k, count, M::depth)
-                      : M::b_transposed ? Corner{column, k, tile.group}
-                                        : Corner{k, column, tile.group};
-    load_box(ring.b(consumer), plan.b, at, ring.full(), plan.b_reuse);
+class Loads {
+ public:
+  __device__ Loads(const Plan& plan, const Tile& tile, int warp, int rank)
+      : plan_(plan), tile_(tile), strip_(warp), box_(producer_warps - 1 - warp), rank_(rank) {}
+
+  __device__ int bytes() const {
+    return (has_strip() + has_box()) * box_bytes + has_rest() * row_unit * step_bytes;
   }
-  // The blocks of a cluster take turns to load a box of A for both.
-#pragma unroll 1
-  for (int row = rank * plan.a_box; row < tile.rows; row += plan.cluster * plan.a_box) {
-    const Corner at = M::a_transposed
-                          ? window(tile.row + row, tile.start + k, count, M::depth)
-                          : window(k, tile.row + row, min(plan.a_box, tile.rows - row), plan.a_box);
-    if (plan.cluster == 1) {
-      load_box(ring.a() + row * step_bytes, plan.a, at, ring.full());
-    } else {
-      load_box_for_pair(ring.a() + row * step_bytes, plan.a, at, ring.full());
+
+  /// One thread calls it.
+  __device__ void start(const Ring<M>& ring, int k) const {
+    if (has_strip()) {
+      int column = tile_.column + strip_ * box_lines;
+      if (column >= plan_.problem.columns) column = 0;
+      const Corner at = M::a_transposed   ? window(column, k)
+                        : M::b_transposed ? Corner{column, k, tile_.group}
+                                          : Corner{k, column, tile_.group};
+      load_box(ring.b(strip_), plan_.b, at, ring.full());
     }
+    if (has_box()) load_a(ring, plan_.a, box_ * box_lines, k, box_);
+    if (has_rest()) load_a(ring, plan_.a_rest, rest_row(), k, box_ + 1);
+  }
+
+ private:
+  __device__ int rows() const { return (tile_.rows + M::a_unit - 1) & -M::a_unit; }
+  __device__ int rest_row() const { return (rows() & -box_lines) + box_ * row_unit; }
+  __device__ bool has_strip() const { return strip_ < plan_.strips; }
+  __device__ bool has_box() const { return (box_ + 1) * box_lines <= rows(); }
+  __device__ bool has_rest() const { return !M::a_transposed && rest_row() < rows(); }
+
+  __device__ Corner window(int column, int k) const {
+    return load_window(column, tile_.start + k, min(M::depth, tile_.depth - k));
+  }
+
+  /// The blocks of a cluster take turns to load a box for both.
+  __device__ void load_a(const Ring<M>& ring, const CUtensorMap& map, int row, int k,
+                         int turn) const {
+    const Corner at = M::a_transposed ? window(tile_.row + row, k) : Corner{k, tile_.row + row, 0};
+    if (plan_.cluster == 1) {
+      load_box(ring.a() + row * step_bytes, map, at, ring.full());
+    } else if ((turn & 1) == rank_) {
+      load_box_for_pair(ring.a() + row * step_bytes, map, at, ring.full());
+    }
+  }
+
+  const Plan& plan_;
+  const Tile tile_;
+  const int strip_, box_, rank_;
+};
+
+/// Until the offsets arrive, no block knows its tile. So each has L2 fetch the first step of one
+/// strip of B and one box of A, which the first tiles are then likely to need.
+template <class M>
+__device__ void prefetch_first_step(const Plan& plan) {
+  if constexpr (!M::a_transposed) {
+    const Problem& p = plan.problem;
+    const unsigned strips = ceil_div(unsigned(p.columns), unsigned{box_lines});
+    const int group = blockIdx.x / strips, column = blockIdx.x % strips * box_lines;
+    const int row = blockIdx.x * box_lines;
+    const Corner at = M::b_transposed ? Corner{column, 0, group} : Corner{0, column, group};
+    if (group < p.groups) prefetch_box(plan.b, at);
+    if (row < p.a_rows) prefetch_box(plan.a, {0, row, 0});
   }
 }
 
@@ -59,7 +102,7 @@ class BlockScales {
               Vec<float, 4>{a_[i] * b_, a_[i + 1] * b_, a_[i + 2] * b_, a_[i + 3] * b_});
       }
     }
-    sync_warp();
+    sync_warp();  // One lane then arrives for all.
   }
 
  private:
@@ -69,45 +112,36 @@ class BlockScales {
   float a_[count], b_;
 };
 
-/// Only block scales need more than the first warp.
 template <class M>
-inline constexpr int producer_warps = M::blockwise ? warpgroup / warp_size : 1;
-
-template <class M>
-__device__ void produce(const Plan& plan, Control& control, Schedule& schedule) {
-  const bool loads = uniform(warp_index()) == 0;
+__device__ void produce(const Plan& plan, Control& control, Schedule& schedule, int warp) {
   const int rank = blockIdx.x & (plan.cluster - 1), shift = plan.cluster - 1;
   Ring<M> ring(plan, control);
   BlockScales scales;
 
   for (int index = blockIdx.x >> shift;; index += gridDim.x >> shift) {
     Tile tile = uniform(schedule.find(index));
-    tile.column += rank * block_columns;
+    tile.column += rank * plan.strips * box_lines;
     if (!tile.rows) break;
-    const int boxes = (tile.rows + plan.a_box - 1u) / plan.a_box;
-    const int bytes = consumers * b_box_bytes + boxes * plan.a_box * step_bytes;
+    const Loads<M> loads(plan, tile, warp, rank);
 #pragma unroll 1
     for (int step = 0; step < steps_of<M>(tile.depth); ++step, ring.advance()) {
       if constexpr (M::blockwise) scales.read(plan.problem, tile, step);
       ring.wait_until_empty();
-      if (loads && elect()) {
-        if (step == 0) ring.tile() = tile;
-        load_step(plan, ring, tile, step * M::depth, rank, bytes);
-      }
-      if constexpr (M::blockwise) {
-        scales.write(ring.scales(), step);
-        if (lane() == 0) ring.full().arrive();
+      if (elect()) loads.start(ring, step * M::depth);
+      if constexpr (M::blockwise) scales.write(ring.scales(), step);
+      if (elect()) {
+        if (step == 0 && warp == 0) ring.tile() = tile;
+        ring.full().arrive_expecting(loads.bytes());
       }
     }
   }
 
   // A tile without rows tells the consumers to stop.
   ring.wait_until_empty();
-  if (loads && elect()) {
-    ring.tile() = {};
-    ring.full().arrive();
+  if (elect()) {
+    if (warp == 0) ring.tile() = {};
+    ring.full().arrive_expecting(0);
   }
-  if (M::blockwise && lane() == 0) ring.full().arrive();
 }
 
 }  // namespace pk::kernels::gemm

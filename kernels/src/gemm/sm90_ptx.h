@@ -35,9 +35,6 @@ struct Barrier {
   __device__ void init(int arrivals) const {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
   }
-  __device__ void arrive() const {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
-  }
   __device__ void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
@@ -68,10 +65,12 @@ struct Barrier {
 __device__ inline void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
-__device__ inline void arrive_in_cluster() {
-  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+/// A barrier for all threads of the cluster's `blocks`.
+__device__ inline void sync_cluster(int blocks) {
+  __syncthreads();
+  if (blocks > 1)
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
-__device__ inline void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 /// A barrier for the 128 threads of one warpgroup.
 __device__ inline void sync_warpgroup(int index) {
@@ -83,20 +82,20 @@ struct Corner {
   int x, y, z;
 };
 
-/// Which lines L2 gives up first.
-enum class Reuse : uint64_t { normal = 0x1000000000000000, none = 0x12f0000000000000 };
-
 __device__ inline void prefetch(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-__device__ inline void load_box(uint32_t to, const CUtensorMap& map, Corner at, Barrier done,
-                                Reuse reuse = Reuse::normal) {
+__device__ inline void prefetch_box(const CUtensorMap& map, Corner at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
+               "r"(at.x), "r"(at.y), "r"(at.z));
+}
+
+__device__ inline void load_box(uint32_t to, const CUtensorMap& map, Corner at, Barrier done) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
-      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(done.address),
-      "l"(static_cast<uint64_t>(reuse))
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(done.address)
       : "memory");
 }
 
@@ -133,9 +132,10 @@ __device__ void wait_for_stores() {
 /// goes, after any transposition.
 template <bool Transposed>
 __device__ void store_matrices(uint32_t to, const Vec<uint32_t, 4>& matrices) {
-#define PK_STORE(form)                                                                          \
-  asm volatile("stmatrix.sync.aligned.m8n8.x4" form ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to), \
-               "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])           \
+#define PK_STORE(form)                                                                \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" form                                   \
+               ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to),                       \
+               "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3]) \
                : "memory")
   if constexpr (Transposed) {
     PK_STORE(".trans");

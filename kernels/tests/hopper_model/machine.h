@@ -58,12 +58,12 @@ void wait_until(Condition condition) {
   }
 }
 
-/// Returns the round that this arrival belongs to.
-inline int arrive(Counter& counter, int members) {
-  const std::lock_guard lock(mutex);
+inline void meet(Counter& counter, int members) {
+  std::unique_lock lock(mutex);
   const int round = counter.rounds;
   if (++counter.arrived == members) counter = {0, round + 1};
-  return round;
+  lock.unlock();
+  wait_until([&] { return counter.rounds > round; });
 }
 
 struct MemoryBarrier {

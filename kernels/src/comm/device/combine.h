@@ -113,7 +113,8 @@ struct Slots {
 template <class T, bool Wide, int Least, int Most>
 __device__ void sum_span(const CombineProblem& p, const Slots& slots, bfloat16* out, unsigned begin,
                          int block_shift) {
-  constexpr int width = combine_width, step = width * warp_size, pieces = Wide && sizeof(T) > 1 && Most <= 4 ? 2 : 1;
+  constexpr int width = combine_width, step = width * warp_size,
+                pieces = Wide && sizeof(T) > 1 && Most <= 4 ? 2 : 1;
   const unsigned end = min(begin + p.spans.length, p.columns);
 #pragma unroll 1
   for (unsigned first = begin + width * lane(); first < end; first += pieces * step) {

@@ -33,7 +33,6 @@ struct Barrier {
     model::state.shared[blockIdx.x] = model_shared;
     model::barrier(address) = {0, uint8_t(arrivals), uint8_t(arrivals), 0};
   }
-  void arrive() const { model::barrier(address).update(1, 0); }
   void arrive_expecting(int bytes) const { model::barrier(address).update(1, bytes); }
   void arrive_in(int blocks) const {
     if (lane() < blocks) model::barrier(address, model::block_of_rank(lane())).update(1, 0);
@@ -46,28 +45,18 @@ struct Barrier {
   }
 };
 
-inline thread_local int cluster_rounds[model::threads];
-
 inline void publish_barriers() {}
-inline void arrive_in_cluster() {
-  cluster_rounds[threadIdx.x] = model::arrive(model::state.clusters[model::block_of_rank(0)],
-                                              model::state.cluster * model::threads);
-}
-inline void wait_for_cluster() {
-  const auto& counter = model::state.clusters[model::block_of_rank(0)];
-  model::wait_until([&] { return counter.rounds > cluster_rounds[threadIdx.x]; });
+inline void sync_cluster(int blocks) {
+  model::meet(model::state.clusters[model::block_of_rank(0)], blocks * model::threads);
 }
 
 inline void sync_warpgroup(int index) {
-  auto& counter = model::state.warpgroups[blockIdx.x][index];
-  const int round = model::arrive(counter, 128);
-  model::wait_until([&] { return counter.rounds > round; });
+  model::meet(model::state.warpgroups[blockIdx.x][index], 128);
 }
 
 struct Corner {
   int x, y, z;
 };
-enum class Reuse { normal, none };
 
 /// Calls `move(shared, global)` for each element of a box. `global` is null outside the map.
 template <class Move>
@@ -82,9 +71,10 @@ void for_box(uint32_t address, unsigned block, const CUtensorMap& map, Corner at
 }
 
 inline void prefetch(const CUtensorMap&) {}
+inline void prefetch_box(const CUtensorMap&, Corner) {}
 
 inline void load_box(uint32_t to, const CUtensorMap& map, Corner at, Barrier done,
-                     Reuse = Reuse::normal, unsigned block = blockIdx.x) {
+                     unsigned block = blockIdx.x) {
   for_box(to, block, map, at, [&](char* shared, const char* global) {
     std::memcpy(shared, global ? global : "\0", map.element_bytes);
   });
@@ -93,7 +83,7 @@ inline void load_box(uint32_t to, const CUtensorMap& map, Corner at, Barrier don
 
 inline void load_box_for_pair(uint32_t to, const CUtensorMap& map, Corner at, Barrier done) {
   assert(model::state.cluster == 2);
-  for (int rank : {0, 1}) load_box(to, map, at, done, Reuse::normal, model::block_of_rank(rank));
+  for (int rank : {0, 1}) load_box(to, map, at, done, model::block_of_rank(rank));
 }
 
 struct Store {
