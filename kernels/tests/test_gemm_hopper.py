@@ -63,7 +63,16 @@ def test_the_model_at_every_height(model, element, scaling):
 
 
 def test_the_model_with_many_blocks_of_scales(model):
-    check(model, sample(model.fp8, "nt", [20, 5], 1424, 136, "blocks"), ["wgmma_128x256"])
+    check(model, sample(model.fp8, "nt", [20, 5], 1424, 136, "blocks"), ["wgmma_256x256"])
+
+
+@each_mode
+@pytest.mark.parametrize("rows", [70, 250, 1230])
+def test_the_model_shares_a_last_wave_among_idle_blocks(model, element, scaling, layout, rows):
+    """There are one or five tiles for four blocks, or for two clusters."""
+    sizes, inner = ([40], -(-rows // 8) * 8) if layout == "tn" else ([rows], 16)
+    case = sample(dtype_of(model, element), layout, sizes, inner, 8, scaling)
+    check(model, case, ["wgmma_256x128", "wgmma_256x256"])
 
 
 @on_gpu

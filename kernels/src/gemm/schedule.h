@@ -53,6 +53,11 @@ class Schedule {
  public:
   __device__ Schedule(const Problem& p, const Tiling& tiling) : p_(p), tiling_(tiling) { read(0); }
 
+  /// The number of tiles, if one batch holds all groups, and otherwise 0.
+  __device__ int count_if_known() const {
+    return p_.groups <= warp_size ? shuffle(tiles_end_, warp_size - 1) : 0;
+  }
+
   /// `index` never falls from one call to the next.
   __device__ __forceinline__ Tile find(int index) {
     LaneMask beyond;

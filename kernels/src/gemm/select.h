@@ -26,6 +26,9 @@ struct TileChoice {
   int column_multiple = 1;  ///< It is for results whose width is a multiple of this.
 };
 
+/// The pipelined engine shares the rows of its last tiles among idle blocks, down to this many.
+inline constexpr int least_shared_rows = 64;
+
 /// All that the selector knows. `m` and `k` are a group's, on average.
 struct Workload {
   int64_t groups, m, n, k;
@@ -51,10 +54,10 @@ inline constexpr TileChoice gfx9[] = {
 inline constexpr TileChoice sm90a[] = {
     {"wgmma_256x256", Engine::pipelined, 256, 256, 2},
     {"wgmma_256x128", Engine::pipelined, 256, 128},
-    {"wgmma_192x256", Engine::pipelined, 192, 256},
     {"wgmma_176x128", Engine::pipelined, 176, 128},
     {"wgmma_128x128", Engine::pipelined, 128, 128},
     {"wgmma_64x128", Engine::pipelined, 64, 128},
+    {"wgmma_192x256", Engine::pipelined, 192, 256},
     mma,
     plain,
 };

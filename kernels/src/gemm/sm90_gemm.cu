@@ -98,8 +98,8 @@ static void start(const Problem& p, const TileChoice& tile) {
     plan.a_rest = map_of(a, bytes, p.a_columns, p.a_rows, 1, 1, row_unit);
     plan.b = map_of(b, bytes, p.b_columns(), b_rows, p.groups, b_rows, box_lines);
   }
-  const int64_t clusters =
-      std::min<int64_t>(std::max(device().units / tile.blocks, 1), plan.tiling.most_tiles(p));
+  const int64_t most = plan.tiling.most_tiles(p) * ceil_div(tile.rows, least_shared_rows);
+  const int64_t clusters = std::min<int64_t>(std::max(device().units / tile.blocks, 1), most);
   launch<pipelined_kernel<M>>({.grid = clusters * tile.blocks,
                                .block = threads,
                                .shared_bytes = stages_start<M> + stages * stage_bytes,

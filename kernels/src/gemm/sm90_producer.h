@@ -1,6 +1,7 @@
 // The producer warpgroup: it walks the schedule, and keeps the ring of stages full.
 #pragma once
 
+#include "select.h"
 #include "sm90_pipeline.h"
 
 namespace pk::kernels::gemm {
@@ -112,14 +113,33 @@ class BlockScales {
   float a_[count], b_;
 };
 
+/// The tile of the cluster `own` in the wave that starts with the tile `first`. A last wave that
+/// would leave half of the `clusters` idle shares its tiles' rows among them.
+__device__ inline Tile tile_in_wave(const Plan& plan, Schedule& schedule, int first, unsigned own,
+                                    unsigned clusters) {
+  const int left = schedule.count_if_known() - first;
+  unsigned parts = 1, part = 0;
+  if (left > 0 && left <= static_cast<int>(clusters / 2) && plan.strips == consumers) {
+    parts = clusters / left, part = own / left, own %= left;
+  }
+  Tile tile = schedule.find(first + own);
+  if (parts > 1) {
+    const int units = ceil_div(static_cast<unsigned>(tile.rows), parts * row_unit);
+    const int each = max(units * row_unit, least_shared_rows);
+    tile.row += part * each;
+    tile.rows = min(max(tile.rows - static_cast<int>(part) * each, 0), each);
+  }
+  return uniform(tile);
+}
+
 template <class M>
 __device__ void produce(const Plan& plan, Control& control, Schedule& schedule, int warp) {
   const int rank = blockIdx.x & (plan.cluster - 1), shift = plan.cluster - 1;
   Ring<M> ring(plan, control);
   BlockScales scales;
 
-  for (int index = blockIdx.x >> shift;; index += gridDim.x >> shift) {
-    Tile tile = uniform(schedule.find(index));
+  for (int first = 0;; first += gridDim.x >> shift) {
+    Tile tile = tile_in_wave(plan, schedule, first, blockIdx.x >> shift, gridDim.x >> shift);
     tile.column += rank * plan.strips * box_lines;
     if (!tile.rows) break;
     const Loads<M> loads(plan, tile, warp, rank);
