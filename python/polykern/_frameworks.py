@@ -77,8 +77,9 @@ def _torch_shortcut(tensor: "Any") -> tuple[int, ...] | None:
         "_ZNK3c1010TensorImpl13requires_gradEv",
     )
     library = ctypes.CDLL(torch._C.__file__)
-    addresses = [ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value for name in names]
-    return tuple(filter(None, addresses)) if all(addresses) else None
+    if not all(hasattr(library, name) for name in names):
+        return None
+    return tuple(ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names)
 
 
 def _cupy(framework: Framework, _: "Any") -> None:
