@@ -192,10 +192,8 @@ def sum_row(ranks: Any, nbytes: int, dtype: torch.dtype, symmetric: bool) -> Row
 
 def rows() -> Iterator[Row]:
     with world() as ranks:
-        # Starting and joining eight streams has a cost that the floors leave out.
-        empty = {"empty kernels": together_us(ranks, lambda _: torch.cuda._sleep(0))}
         barrier = together_us(ranks, lambda rank: ranks[rank].barrier())
-        yield Row("barrier", "8 ranks on one card", barrier, None, empty)
+        yield Row("barrier", "8 ranks on one card", barrier, None)
         for case in SUMS:
             yield sum_row(ranks, *case)
     for sizes in EXCHANGES:
