@@ -165,7 +165,7 @@ class Channel(http.server.ThreadingHTTPServer):
                 archive.addfile(member, io.BytesIO(data))
         self.package = buffer.getvalue()
 
-    def install(self, sha256=None, launcher=()):
+    def install(self, sha256=None, launcher=(), setup=""):
         pin = {"size": 1, "sha256": sha256 or hashlib.sha256(self.package).hexdigest()}
         code = (
             "import signal, sys, polykern.cli, polykern.toolchain._kit as kit\n"
@@ -173,7 +173,7 @@ class Channel(http.server.ThreadingHTTPServer):
             "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
             f"kit.packages = lambda component: {{'linux-64/nvcc-1-0.tar.bz2': {pin}}}\n"
             "kit.EXTRACTS.clear()\n"
-            "sys.exit(polykern.cli.main())"
+            f"{setup}\nsys.exit(polykern.cli.main())"
         )
         arguments = f"toolchain install cuda --channel http://127.0.0.1:{self.server_port}/local"
         return subprocess.Popen(
@@ -233,6 +233,22 @@ def test_a_package_with_another_hash_is_refused(channel):
     with channel.install(sha256="0" * 64) as process:
         assert "cannot install cuda" in process.stderr.read()
     assert process.returncode == 1 and not channel.complete()
+
+
+def test_an_install_ends_cleanly_when_the_downloaders_thread_is_slow(channel):
+    setup = """
+import asyncio, time
+report = asyncio.BaseEventLoop.call_soon_threadsafe
+def linger(*args, **kwargs):
+    report(*args, **kwargs)
+    for _ in range(300):
+        time.sleep(0.001)
+asyncio.BaseEventLoop.call_soon_threadsafe = linger
+"""
+    channel.release.set()
+    with channel.install(setup=setup) as process:
+        process.communicate()
+    assert process.returncode == 0 and channel.complete()
 
 
 def test_a_full_disk_leaves_nothing_that_is_trusted(channel):

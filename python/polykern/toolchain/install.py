@@ -7,6 +7,8 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
+import time
 import zipfile
 from collections.abc import Iterator
 from fnmatch import fnmatch
@@ -104,6 +106,16 @@ def _link_packages(component: str, folder: Path, downloads: Path, channel: str) 
             f"cannot install {component} from the channel {channel}: {error}\n"
             f"Run the command again to resume, or name a mirror with --channel. {_ELSEWHERE}"
         ) from None
+    finally:
+        _wait_for_rattler()
+
+
+def _wait_for_rattler() -> None:
+    """The process would abort if it ended while one of rattler's threads was inside Python."""
+    for _ in range(1000):
+        if sys._current_frames().keys() <= {thread.ident for thread in threading.enumerate()}:
+            return
+        time.sleep(0.005)
 
 
 def _record(base: str, path: str, sha256: str) -> rattler.RepoDataRecord:
