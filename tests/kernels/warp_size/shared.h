@@ -1,7 +1,10 @@
 // Each slice has its own copy of these, under the same symbol. A linker keeps only one.
 #pragma once
 
-__attribute__((noinline)) inline int from_inline() { return warpSize; }
+__attribute__((noinline)) inline int from_inline() {
+  volatile int size = warpSize;  // Or GCC 14 would pass the constant on to the callers.
+  return size;
+}
 
 template <class T>
 struct Holder {
