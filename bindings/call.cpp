@@ -33,8 +33,10 @@ struct BoundOp {
 /// Takes new arrays from the framework of the call's first array.
 class Outputs final : public Allocator, public ArrayMaker {
  public:
-  Outputs(detail::Invocation& call, Framework* framework)
-      : call_(call), framework_(framework ? *framework : *Framework::own()) {}
+  Outputs(detail::Invocation& call, Framework* framework, bool stream_is_given)
+      : call_(call),
+        framework_(framework ? *framework : *Framework::own()),
+        stream_is_given_(stream_is_given) {}
 
   std::optional<Array> allocate(DType dtype, const Shape& shape, const Device& device, void*,
                                 bool scratch) override {
@@ -43,7 +45,8 @@ class Outputs final : public Allocator, public ArrayMaker {
     const bool on_gpu = device.platform != Platform::cpu;
     nb::object object = framework_.allocate(dtype, shape, device);
     if (!object) {
-      if (on_gpu && !scratch) call_.order_with(nullptr);  // A polykern.Array's stream.
+      // A polykern.Array is on the default stream, which must not chain the caller's own streams.
+      if (on_gpu && !scratch && !stream_is_given_) call_.order_with(nullptr);
       return std::nullopt;
     }
     // Its allocator takes the memory to be in use on the framework's current stream.
@@ -65,6 +68,7 @@ class Outputs final : public Allocator, public ArrayMaker {
  private:
   detail::Invocation& call_;
   Framework& framework_;
+  const bool stream_is_given_;
   std::vector<std::pair<const pk_value*, nb::object>> made_;
 };
 
@@ -134,7 +138,7 @@ nb::object call_op(const BoundOp& bound, PyObject* const* objects, size_t positi
   const detail::Entry& entry = call.entry();
   const bool on_gpu = entry.device.platform != Platform::cpu;
   if (on_gpu) join_streams(call, inputs, options[stream_option]);
-  Outputs outputs(call, inputs.first(on_gpu));
+  Outputs outputs(call, inputs.first(on_gpu), options[stream_option] != nullptr);
   const Value result = [&] {
     std::optional<WithoutGil> released;
     if (entry.signature.blocking) released.emplace();

@@ -87,6 +87,18 @@ def test_scratch_and_results_are_allocated_in_stream_order(lib, platform):
     assert timeline() == ["synchronize on the device", "free on the device"]
 
 
+@each_platform
+@twins
+def test_new_arrays_do_not_make_given_streams_wait_for_each_other(lib, platform):
+    """Ranks that are streams of one GPU would deadlock."""
+    x = polykern.Array.empty(64, device=f"{platform}:0")
+    driver.take()
+    results = [lib.doubled(x, stream=stream) for stream in (6, 7)]
+    steps = ["allocate", "launch", "allocate", "free"]
+    assert timeline() == [f"{step} on {stream}" for stream in (6, 7) for step in steps]
+    assert results[1].shape == (128,)
+
+
 @on(cuda="sm_90", env={"STANDIN_NO_POOLS": 1})
 def test_a_gpu_without_memory_pools_gets_plain_allocations(lib):
     assert lib.doubled(Plain("cuda:0")).shape == (128,)
