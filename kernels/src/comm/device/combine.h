@@ -81,6 +81,12 @@ struct CombineProblem {
   int top_k, block_shift;
 };
 
+/// The row that a packed slot names, in an array that has `columns` of them.
+template <class T>
+__device__ const T* row_at(unsigned place, const Peers& array, unsigned columns) {
+  return array.at<T>(place % max_ranks) + uint64_t{place / max_ranks} * columns;
+}
+
 /// A token's live slots, in their order. There is at most one for each rank.
 struct Slots {
   __device__ Slots(const CombineProblem& p, int64_t token, int top_k, unsigned ranks) {
@@ -96,12 +102,6 @@ struct Slots {
     for (int i = 0; i < max_ranks; ++i, rest &= rest - 1) {
       packed[i] = shuffle(own_row * max_ranks + own_rank, first_lane(rest));
     }
-  }
-
-  /// The slot's row of an array that has `columns` of them.
-  template <class T>
-  __device__ const T* row(int slot, const Peers& array, unsigned columns) const {
-    return array.at<T>(packed[slot] % max_ranks) + uint64_t{packed[slot] / max_ranks} * columns;
   }
 
   int count;
@@ -124,9 +124,14 @@ __device__ void sum_span(const CombineProblem& p, const Slots& slots, bfloat16* 
       // A piece past the end repeats the first, which spares each load a condition.
       const unsigned column = first + piece * step < end ? first + piece * step : first;
       add_terms<Most, Wide>(sums[piece], end - column, [&](int i) {
-        Term<T> term{i < Least || i < slots.count, slots.row<T>(i, p.wire, p.columns) + column, {}};
+        // The addresses of eight rows and their scales would not fit in registers. Adding a zero
+        // that the compiler cannot foresee makes it work the later ones out again for each column.
+        const unsigned zero = sizeof(T) == 1 && Most > 6 && i >= 3 ? column >> 31 : 0;
+        const unsigned place = slots.packed[i] + zero;
+        Term<T> term{
+            i < Least || i < slots.count, row_at<T>(place, p.wire, p.columns) + column, {}};
         if constexpr (sizeof(T) == 1) {
-          term.scale = slots.row<float>(i, p.wire_scales, p.scale_count) + (column >> block_shift);
+          term.scale = row_at<float>(place, p.wire_scales, p.scale_count) + (column >> block_shift);
         }
         return term;
       });
@@ -158,7 +163,7 @@ __global__ void __launch_bounds__(combine_threads, sizeof(T) == 1 && Wide ? 4 : 
       Vec<float, 1> sum{};
       add_terms<max_ranks, true>(sum, 1, [&](int i) {
         return Term<float>{
-            i < slots.count, slots.row<float>(i, p.wire_weights, top_k) + lane(), {}};
+            i < slots.count, row_at<float>(slots.packed[i], p.wire_weights, top_k) + lane(), {}};
       });
       p.out_weights[token * top_k + lane()] = sum[0];
     }
