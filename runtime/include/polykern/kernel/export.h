@@ -94,12 +94,13 @@ void unpack(Result (*)(Param...), [[maybe_unused]] const pk_value* arguments,
     Function(ConvertOf<Param>::in(arguments[I])...);
   } else {
     // Named, because a result may point into them.
-    std::tuple<std::remove_cvref_t<Param>...> values{ConvertOf<Param>::in(arguments[I])...};
-    const auto& result = Function(std::get<I>(values)...);
-    Lists lists;
-    const pk_value value = ConvertOf<Result>::out(result, lists);
-    pk_call& current = call();
-    require(current.host->result(&current, &value));
+    [](std::remove_cvref_t<Param>... values) {
+      const auto& result = Function(values...);
+      Lists lists;
+      const pk_value value = ConvertOf<Result>::out(result, lists);
+      pk_call& current = call();
+      require(current.host->result(&current, &value));
+    }(ConvertOf<Param>::in(arguments[I])...);
   }
 }
 
