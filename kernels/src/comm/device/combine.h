@@ -146,7 +146,7 @@ __device__ void sum_span(const CombineProblem& p, const Slots& slots, bfloat16* 
 
 // Unless it is told how many blocks will do, nvcc saves registers by loading one row at a time.
 template <class T, int TopK, int Block, bool Wide>
-__global__ void __launch_bounds__(combine_threads, sizeof(T) == 1 && Wide ? 4 : 3)
+__global__ void __launch_bounds__(combine_threads, sizeof(T) == 1 && Wide && PK_SM < 100 ? 4 : 3)
     combine_kernel(const __grid_constant__ Group group, const __grid_constant__ CombineProblem p) {
   constexpr int fixed_shift = std::countr_zero(unsigned{Block});
   const int top_k = TopK ? TopK : p.top_k, shift = Block ? fixed_shift : p.block_shift;

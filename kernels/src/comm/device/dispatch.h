@@ -129,9 +129,9 @@ __device__ void send_span(const SendProblem& p, int64_t token, unsigned begin,
 
 inline constexpr int send_threads = 256;
 
-/// Each lane moves `Width` bytes at a time.
+/// Each lane moves `Width` bytes at a time. Left to choose for sm_100, nvcc 13 spills.
 template <int Width>
-__global__ void __launch_bounds__(send_threads)
+__global__ void __launch_bounds__(send_threads, PK_SM >= 100 ? 4 : 0)
     send_kernel(const __grid_constant__ Group group, const __grid_constant__ SendProblem p) {
   const Routes& r = p.routes;
   fill(p.to_experts.at<int>(group.rank), int64_t{*r.count} * r.top_k, p.capacity * r.top_k, -1);
