@@ -77,6 +77,13 @@ def test_a_pytorch_without_the_shortcut_gives_the_same(monkeypatch):
         ops().saxpy(2, x.requires_grad_(), x, out)
 
 
+def test_a_numpy_scalar_is_a_number_even_if_it_can_be_exported():
+    scalar = type("Exported", (np.float32,), {"__dlpack__": np.ones(()).__dlpack__})
+    x, out = np.ones(3, np.float32), np.zeros(3, np.float32)
+    ops().saxpy(scalar(2), x, x, out)
+    assert out.tolist() == [3] * 3
+
+
 def test_jax_arrays_are_inputs_only(jnp):
     x = jnp.arange(4.0)
     three, _ = ops().multiples(x)

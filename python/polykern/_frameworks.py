@@ -40,6 +40,8 @@ def describe(array_type: type) -> Framework | None:
     """The framework that a type belongs to, or None if it is no array."""
     if not hasattr(array_type, "__dlpack__"):
         return None
+    if (numpy := sys.modules.get("numpy")) and issubclass(array_type, numpy.generic):
+        return None  # Recent NumPy can export its scalars too.
     framework = Framework()
     for base in array_type.__mro__:
         package = base.__module__.partition(".")[0]
