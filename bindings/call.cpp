@@ -115,7 +115,8 @@ nb::object call_op(const BoundOp& bound, PyObject* const* objects, size_t positi
   for (size_t i = 0; i < positional; ++i) inputs.convert(objects[i], arguments[i]);
 
   PyObject* options[option_count] = {};
-  for (Py_ssize_t i = 0, count = keywords ? PyTuple_Size(keywords) : 0; i < count; ++i) {
+  const size_t named = keywords ? PyTuple_Size(keywords) : 0;
+  for (size_t i = 0; i < named; ++i) {
     const size_t position = bound.position_of(PyTuple_GetItem(keywords, i));
     PyObject* const object = objects[positional + i];
     if (position >= signature.parameters.size()) {
@@ -139,11 +140,18 @@ nb::object call_op(const BoundOp& bound, PyObject* const* objects, size_t positi
   const bool on_gpu = entry.device.platform != Platform::cpu;
   if (on_gpu) join_streams(call, inputs, options[stream_option]);
   Outputs outputs(call, inputs.first(on_gpu), options[stream_option] != nullptr);
-  const Value result = [&] {
+  const Value& result = [&]() -> Value&& {
     std::optional<WithoutGil> released;
     if (entry.signature.blocking) released.emplace();
     return call.run(variant, &outputs);
   }();
+  for (size_t i = 0; i < positional + named; ++i) {
+    const size_t position =
+        i < positional ? i : bound.position_of(PyTuple_GetItem(keywords, i - positional));
+    if (position < signature.parameters.size() && signature.parameters[position].type.written) {
+      mark_written(signature.parameters[position].type, objects[i]);
+    }
+  }
   return result.is_none() ? nb::none() : to_python(entry.signature.result, result, &outputs);
 }
 

@@ -48,6 +48,7 @@ Framework::Framework(nb::handle type, nb::handle description)
       rescue_(optional_attribute(description, "rescue")),
       grad_enabled_(optional_attribute(description, "grad_enabled")),
       forward_mode_(optional_attribute(description, "forward_mode")),
+      mark_written_(optional_attribute(description, "mark_written")),
       find_shortcut_(optional_attribute(description, "shortcut")),
       read_only_(nb::cast<bool>(description.attr("read_only"))) {
   exchange_ = exchange_of(type);
@@ -96,9 +97,13 @@ bool Framework::take_shortcut(nb::handle tensor, pk_array& array) {
   if (find_shortcut_.is_valid()) {
     const nb::object found = std::exchange(find_shortcut_, {})(tensor);
     if (found.is_none()) return false;
-    shortcut_ = {
-        reinterpret_cast<decltype(Shortcut::describe)>(nb::cast<uintptr_t>(found[0])),
-        reinterpret_cast<decltype(Shortcut::requires_grad)>(nb::cast<uintptr_t>(found[1]))};
+    const auto take = [&](auto& function, int index) {
+      function = reinterpret_cast<decltype(+function)>(nb::cast<uintptr_t>(found[index]));
+    };
+    take(shortcut_.describe, 0);
+    take(shortcut_.autograd_state, 1);
+    take(shortcut_.requires_grad, 2);
+    take(shortcut_.mark_written, 3);
   }
   if (!shortcut_.describe) return false;
   try {
@@ -115,14 +120,29 @@ bool Framework::requires_grad(nb::handle tensor) const {
   return checked(PyObject_GetAttr(tensor.ptr(), name.ptr())).is(Py_True);
 }
 
-/// DLPack says nothing of a PyTorch tensor's gradient, or of its lazy conjugation and negation.
-void Framework::refuse_hidden_state(nb::handle tensor, const pk_array& array) const {
-  constexpr uint8_t last_integer_code = 1, complex_code = 5;
-  if (array.dtype.code <= last_integer_code) return;
+bool Framework::has_tangent(nb::handle tensor) const {
+  static const nb::handle key = interned("_current_level"), off = nb::int_(-1).release();
+  return PyDict_GetItemWithError(forward_mode_.ptr(), key.ptr()) != off.ptr() &&
+         !nb::object(nb::object(forward_mode_["unpack_dual"])(tensor)[1]).is_none();
+}
+
+void Framework::refuse_gradients(nb::handle tensor) const {
   if (requires_grad(tensor) && grad_enabled_().is(Py_True)) {
     throw Unusable{
         "a tensor that requires a gradient, which this call would drop; wrap the op with "
         "polykern.functions.function, or use torch.no_grad() or detach()"};
+  }
+  if (has_tangent(tensor)) {
+    throw Unusable{"a tensor with a forward-mode gradient, which this call would drop"};
+  }
+}
+
+/// DLPack says nothing of a PyTorch tensor's gradient, or of its lazy conjugation and negation.
+void Framework::refuse_hidden_state(nb::handle tensor, const pk_array& array) const {
+  constexpr uint8_t last_integer_code = 1, complex_code = 5;
+  if (array.dtype.code <= last_integer_code) return;
+  if (!shortcut_.autograd_state || shortcut_.autograd_state(*tensor_in(tensor))) {
+    refuse_gradients(tensor);
   }
   // A lazily negated tensor is the imaginary part of a complex one, so it has gaps.
   const bool is_dense = array.rank > 0 && (!array.strides || array.strides[array.rank - 1] == 1);
@@ -132,16 +152,14 @@ void Framework::refuse_hidden_state(nb::handle tensor, const pk_array& array) co
   }
 }
 
-bool Framework::may_have_tangents() const {
-  if (!forward_mode_.is_valid()) return false;
-  static const nb::handle key = interned("_current_level"), off = nb::int_(-1).release();
-  return PyDict_GetItemWithError(forward_mode_.ptr(), key.ptr()) != off.ptr();
-}
-
-void Framework::refuse_tangent(nb::handle tensor) const {
-  if (!nb::object(nb::object(forward_mode_["unpack_dual"])(tensor)[1]).is_none()) {
-    throw Unusable{"a tensor with a forward-mode gradient, which this call would drop"};
+void Framework::mark_written(nb::handle array) {
+  try {
+    if (shortcut_.mark_written) return shortcut_.mark_written(tensor_in(array));
+  } catch (const std::exception&) {
+    // An inference tensor outside inference mode. Python passes over those, faster than a throw.
+    shortcut_.mark_written = nullptr;
   }
+  if (mark_written_.is_valid()) mark_written_(array);
 }
 
 nb::object Framework::capsule_of(nb::handle array) {

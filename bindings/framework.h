@@ -20,9 +20,8 @@ class Framework {
   /// The same, with an object that keeps the memory alive whatever happens to the array.
   nb::object hold(nb::handle array, pk_value& value);
 
-  /// Whether PyTorch's forward mode is on. A call asks once, and then checks each tensor.
-  bool may_have_tangents() const;
-  void refuse_tangent(nb::handle tensor) const;
+  /// Tells autograd, which may have saved the array's old contents for a gradient.
+  void mark_written(nb::handle array);
 
   /// If not, it has ordered its work before the default stream's, and a call must wait for its own.
   bool knows_its_stream() const { return exchange_ || stream_.is_valid() || this == own(); }
@@ -40,10 +39,12 @@ class Framework {
     nb::object function, token;
   };
 
-  /// What PyTorch's exchange API and `requires_grad` come down to, at a quarter of their cost.
+  /// What the Python functions for these steps come down to, at a quarter of their cost.
   struct Shortcut {
     void (*describe)(void* const* tensor, pk_array* array) = nullptr;
+    void* (*autograd_state)(void* implementation) = nullptr;
     bool (*requires_grad)(void* implementation) = nullptr;
+    void (*mark_written)(void* const* tensor) = nullptr;
   };
 
   Framework() = default;
@@ -52,6 +53,8 @@ class Framework {
 
   bool take_shortcut(nb::handle tensor, pk_array& array);
   bool requires_grad(nb::handle tensor) const;
+  bool has_tangent(nb::handle tensor) const;
+  void refuse_gradients(nb::handle tensor) const;
   void refuse_hidden_state(nb::handle tensor, const pk_array& array) const;
   nb::object capsule_of(nb::handle array);
 
@@ -60,6 +63,7 @@ class Framework {
 
   const dlpack::Exchange* exchange_ = nullptr;
   nb::object stream_, dlpack_stream_, allocator_, adopt_, rescue_, grad_enabled_, forward_mode_;
+  nb::object mark_written_;
   nb::object find_shortcut_;  ///< Until the first array comes.
   Shortcut shortcut_;
   bool read_only_ = false;

@@ -65,9 +65,6 @@ void Inputs::convert_sequence(PyObject* object, pk_value& value, int depth) {
 
 void Inputs::convert_array(Framework& framework, PyObject* object, pk_value& value) {
   try {
-    if (std::exchange(last_, &framework) != &framework)
-      may_have_tangents_ = framework.may_have_tangents();
-    if (may_have_tangents_) framework.refuse_tangent(object);
     if (nb::object holder = framework.borrow(object, value)) objects_.push_back(std::move(holder));
     note(value.array, &framework, &framework);
   } catch (const Unusable& unusable) {
@@ -107,6 +104,21 @@ void Inputs::refuse(pk_value& value, std::string description) {
   const std::string& text = descriptions_.emplace_front(std::move(description));
   value.kind = PK_OTHER;
   value.text = {text.data(), text.size()};
+}
+
+void mark_written(const Type& type, PyObject* object) {
+  if (!type.written || object == Py_None) return;
+  if (type.kind == Type::Kind::optional) return mark_written(type.items[0], object);
+  if (type.kind == Type::Kind::array) {
+    if (Framework* framework = Framework::of(Py_TYPE(object))) framework->mark_written(object);
+    return;
+  }
+  size_t index = 0;
+  for (const nb::handle item : nb::handle(object)) {
+    // Another thread may have changed a list during the call.
+    if (type.kind == Type::Kind::tuple && index == type.items.size()) break;
+    mark_written(type.item(index++), item.ptr());
+  }
 }
 
 nb::object to_python(const Type& type, const Value& value, ArrayMaker* arrays) {

@@ -31,8 +31,6 @@ class Inputs {
   void refuse(pk_value& value, std::string description);
 
   Framework* first_[2] = {};
-  Framework* last_ = nullptr;
-  bool may_have_tangents_ = false;  ///< Of `last_`.
   Framework* first_source_ = nullptr;
   std::vector<Framework*> more_sources_;
 
@@ -41,6 +39,9 @@ class Inputs {
   std::forward_list<std::string> descriptions_;
   std::vector<AnyHandle> handles_;  ///< Another thread may close one during a blocking op.
 };
+
+/// Tells their frameworks of the arrays in an argument that an op has written.
+void mark_written(const Type& type, PyObject* object);
 
 /// Makes the arrays of a result.
 class ArrayMaker {

@@ -49,8 +49,45 @@ def test_a_gradient_is_never_dropped(device):
     with forward_ad.dual_level():
         plain = x.detach()
         assert ops().to_float(plain).tolist() == [1, 1, 1]
+        dual = torch._make_dual(plain, plain, level=0)
+        for tensor in (dual, dual[1:], dual + 1):
+            with pytest.raises(polykern.ArgumentError, match="forward-mode gradient"):
+                ops().to_float(tensor)
+        # A view gets its tangent from its base, even one that the base gained later.
+        view = (base := torch.zeros(3, device=device))[1:]
+        base.copy_(dual)
         with pytest.raises(polykern.ArgumentError, match="forward-mode gradient"):
-            ops().to_float(torch._make_dual(plain, plain, level=0))
+            ops().to_float(view)
+
+
+@on_devices
+def test_autograd_refuses_a_saved_tensor_that_a_call_wrote(device):
+    x, saved = torch.ones(3, device=device), torch.ones(3, device=device)
+    loss = (torch.ones_like(x, requires_grad=True) * saved).sum()
+    ops().saxpy(2, saved, saved, x)
+    loss.backward(retain_graph=True)
+    ops().saxpy(2, x, x, saved[:])
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_written_tensors_are_marked_wherever_they_stand():
+    read, first, second, more = tensors = [torch.ones(3) for _ in range(4)]
+    ops().clear([(read, first), [read, second]])
+    ops().clear(device="cpu", more=more, pairs=((read, first),))
+    ops().clear([], None)
+    assert [tensor._version for tensor in tensors] == [0, 2, 1, 1]
+
+
+def test_inference_tensors_can_be_written_in_and_out_of_their_mode():
+    own = type("Own", (torch.Tensor,), {})
+    with torch.inference_mode():
+        out = torch.ones(3).as_subclass(own)
+        ops().saxpy(2, out, out, out)
+    ops().saxpy(2, out, out, out)
+    assert out.tolist() == [9] * 3
+    ops().saxpy(2, out, out, ordinary := torch.ones(3).as_subclass(own))
+    assert ordinary._version == 1
 
 
 @pytest.mark.parametrize(
@@ -73,6 +110,8 @@ def test_a_pytorch_without_the_shortcut_gives_the_same(monkeypatch):
     x = torch.ones(3).as_subclass(type("Unseen", (torch.Tensor,), {}))
     ops().saxpy(2, x, x, out := torch.zeros(3))
     assert out.tolist() == [3] * 3
+    ops().reverse(x)
+    assert x._version == 1
     with pytest.raises(polykern.ArgumentError, match="requires a gradient"):
         ops().saxpy(2, x.requires_grad_(), x, out)
 

@@ -31,6 +31,7 @@ class Framework:
     grad_enabled: "Callable[[], bool] | None" = None
     forward_mode: "dict[str, Any] | None" = None
     """The globals of torch.autograd.forward_ad."""
+    mark_written: "Callable[[Any], object] | None" = None
     shortcut: "Callable[[Any], tuple[int, ...] | None] | None" = None
     """Given the first array, the addresses for a Framework::Shortcut, if it has one."""
     read_only = False
@@ -63,11 +64,12 @@ def _torch(framework: Framework, torch: "Any") -> None:
     framework.rescue = lambda tensor: tensor.detach() if tensor.requires_grad else None
     framework.grad_enabled = torch.is_grad_enabled
     framework.forward_mode = vars(torch.autograd.forward_ad)
+    framework.mark_written = torch.autograd.graph.increment_version
     framework.shortcut = _torch_shortcut
 
 
 def _torch_shortcut(tensor: "Any") -> tuple[int, ...] | None:
-    """None unless this release lays a tensor out as expected, and has both functions."""
+    """None unless this release lays a tensor out as expected, and has these functions."""
     import ctypes
 
     torch = sys.modules["torch"]
@@ -76,7 +78,9 @@ def _torch_shortcut(tensor: "Any") -> tuple[int, ...] | None:
         return None
     names = (
         "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor",
+        "_ZNK3c1010TensorImpl13autograd_metaEv",
         "_ZNK3c1010TensorImpl13requires_gradEv",
+        "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE",
     )
     library = ctypes.CDLL(torch._C.__file__)
     if not all(hasattr(library, name) for name in names):

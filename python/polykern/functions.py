@@ -59,13 +59,7 @@ def function(
                 return result
             written = []
             for keyword, index in places:
-                value = args[index] if index < len(args) else kwargs.get(keyword)
-                written.append(value)
-                # Or autograd would not notice that a tensor which it saved has changed.
-                if torch and isinstance(value, torch.Tensor):
-                    core._increment_version((value,))
-                elif torch and isinstance(value, (list, tuple)):
-                    core._increment_version(_instances(torch.Tensor, value))
+                written.append(args[index] if index < len(args) else kwargs.get(keyword))
             return definition.returned(written, result)
         return through(definition, args, kwargs)
 

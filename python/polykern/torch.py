@@ -156,7 +156,6 @@ class _CustomOp:
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.arrays = list(definition.arrays.values())
-        self.run = self._write if definition.written else definition.op
         self.node: Any = type(definition.label, (_Node,), {})
         self.reaches_backend: dict[int, bool] = {}
 
@@ -166,16 +165,11 @@ class _CustomOp:
         tags += [torch.Tag.cudagraph_unsafe] if definition.signature.blocking else []
         self.library = torch.library.Library(package, "FRAGMENT")
         self.library.define(name + _schema(definition), tags=tags)
-        self.library.impl(name, self.run, "CompositeExplicitAutograd")
+        self.library.impl(name, definition.op, "CompositeExplicitAutograd")
         self.library.impl(name, self._autograd, "Autograd", with_keyset=True)
         torch.library.register_fake(definition.name, self._fake, lib=self.library)
         torch.library.register_vmap(definition.name, self._vmap, lib=self.library)
         self.overload = getattr(getattr(torch.ops, package), name).default
-
-    def _write(self, *values: Any, **options: Any) -> Any:
-        written = [values[index] for index in self.definition.written.values()]
-        _C._increment_version(flatten(written))
-        return self.definition.op(*values, **options)
 
     def tensors(self, values: Sequence[Any]) -> list[torch.Tensor]:
         return flatten([values[index] for index in self.arrays])
@@ -228,7 +222,7 @@ class _CustomOp:
             following = (keys & _C._after_autograd_keyset).highestPriorityTypeId()
             direct = self.reaches_backend[bits] = following.name in ("CPU", "CUDA")
         if direct:
-            return self.run(*values, **options)
+            return self.definition.op(*values, **options)
         with _C._AutoDispatchBelowAutograd():
             return self.overload.redispatch(keys & _C._after_autograd_keyset, *values, **options)
 

@@ -94,7 +94,7 @@ void Invocation::order_with(void* other) {
   other_streams_.push_back(other);
 }
 
-Value Invocation::run(std::string_view variant, Allocator* allocator) {
+Value&& Invocation::run(std::string_view variant, Allocator* allocator) {
   forced_ = variant;
   allocator_ = allocator;
   const Range range(entry_.device.platform, entry_.signature.name);

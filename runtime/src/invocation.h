@@ -26,7 +26,8 @@ class Invocation : private pk_call {
   /// Makes `run` wait for the call's work, for arrays whose owners' streams are unknown.
   void finish_before_returning() { waits_ = true; }
 
-  Value run(std::string_view variant, Allocator* allocator);
+  /// The result lasts as long as this object.
+  Value&& run(std::string_view variant, Allocator* allocator);
 
  private:
   template <auto Method, class... Parameter>

@@ -53,6 +53,7 @@ class SignatureParser {
       until("]", [&] { type.items.push_back(this->type(depth + 1)); });
       if (type.kind != Kind::tuple && type.items.size() != 1) refuse("one type");
     }
+    for (const Type& item : type.items) type.written |= item.written;
     type.text = trimmed(start.substr(0, start.size() - rest_.size()));
     return type;
   }

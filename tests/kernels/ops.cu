@@ -109,6 +109,13 @@ void accumulate(std::vector<Vector> terms, pk::InOut<float, 1> total,
 }
 PK_EXPORT(accumulate, "terms", "total", "weights=None");
 
+void clear(std::vector<std::pair<Vector, pk::Out<float, 1>>> pairs,
+           std::optional<pk::Out<float, 1>> more) {
+  for (const auto& [x, out] : pairs) axpy(-1, x.data(), x.data(), out.data(), out.size());
+  if (more) axpy(-1, more->data(), more->data(), more->data(), more->size());
+}
+PK_EXPORT(clear, "pairs", "more=None");
+
 void upload(pk::In<float, 1, pk::pinned> x, pk::Out<float, 1> out) {
   axpy(0, x.data(), x.data(), out.data(), out.size());
 }

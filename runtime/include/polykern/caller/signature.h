@@ -30,7 +30,7 @@ struct Type {
   std::vector<std::string> names;  ///< An enum's members, or a handle's type.
   std::vector<Type> items;         ///< Of an optional, a list or a tuple.
   int rank = -1;                   ///< -1 is any.
-  bool written = false;
+  bool written = false;            ///< The op writes this array, or one among the items.
   bool strided = false;
   bool host = false;
   bool pinned = false;
