@@ -107,7 +107,7 @@ bool Framework::take_shortcut(nb::handle tensor, pk_array& array) {
   }
   if (!shortcut_.describe) return false;
   try {
-    shortcut_.describe(tensor_in(tensor), &array);
+    shortcut_.describe(tensor_in(tensor), &array, false);
     return true;
   } catch (const std::exception&) {
     return false;  // The exchange API says why.

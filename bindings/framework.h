@@ -41,7 +41,8 @@ class Framework {
 
   /// What the Python functions for these steps come down to, at a quarter of their cost.
   struct Shortcut {
-    void (*describe)(void* const* tensor, pk_array* array) = nullptr;
+    /// Older releases lack the last parameter, and ignore its register.
+    void (*describe)(void* const* tensor, pk_array* array, bool read_only) = nullptr;
     void* (*autograd_state)(void* implementation) = nullptr;
     bool (*requires_grad)(void* implementation) = nullptr;
     void (*mark_written)(void* const* tensor) = nullptr;

@@ -71,6 +71,8 @@ def test_a_missing_or_broken_library_is_named_and_can_be_installed_later(lib, tm
 
     def scenario():
         os.chdir(tmp_path)  # The working folder is on sys.path, and is no place to load code from.
+        # PyTorch's own dependencies may include cuBLAS.
+        sys.path = [folder for folder in sys.path if not Path(folder, "nvidia").is_dir()]
         sys.path += ["", ".", str(tmp_path / "site")]
         loaded = polykern.load(lib.path)
         loaded.launch()

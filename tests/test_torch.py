@@ -275,6 +275,11 @@ def test_tracers_of_real_tensors_see_the_op(ops):
     x, y = reals("cpu")
     for early in (False, True):
         assert_close(make_fx(lambda x: ops.product(x, x), pre_dispatch=early)(x)(y), y * y)
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no torch.jit.trace")
+def test_torchscripts_tracer_sees_the_op(ops):
+    x, y = reals("cpu")
     assert_close(torch.jit.trace(lambda x: ops.product(x, x), x)(y), y * y)
 
 

@@ -76,13 +76,14 @@ def _torch_shortcut(tensor: "Any") -> tuple[int, ...] | None:
     held = ctypes.c_void_p.from_address(id(tensor) + object.__basicsize__).value
     if held != torch._C.TensorBase._cdata.__get__(tensor):
         return None
+    library = ctypes.CDLL(torch._C.__file__)
+    describe = "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor"
     names = (
-        "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor",
+        describe if hasattr(library, describe) else f"{describe}b",  # It gained `bool read_only`.
         "_ZNK3c1010TensorImpl13autograd_metaEv",
         "_ZNK3c1010TensorImpl13requires_gradEv",
         "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE",
     )
-    library = ctypes.CDLL(torch._C.__file__)
     if not all(hasattr(library, name) for name in names):
         return None
     return tuple(ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names)

@@ -32,7 +32,7 @@ def _backend() -> Iterator[None]:
 def gather_objects(group: dist.ProcessGroup | None, own: object) -> list[Any]:
     if not dist.is_initialized() or dist.get_rank(group) < 0:
         raise polykern.ArgumentError("expected a torch.distributed group that has this process")
-    gathered = [None] * dist.get_world_size(group)
+    gathered: list[Any] = [None] * dist.get_world_size(group)
     with _backend():
         dist.all_gather_object(gathered, own, group)
     return gathered
