@@ -127,6 +127,13 @@ def test_bundle_compression(tmp_path, version, method):
     assert found["amdgcnspirv"]["objects"] == 2
 
 
+@pytest.mark.parametrize("architecture", ["amdgcn", "amdgpu", "amdgpu9.42"])
+def test_each_spelling_of_amds_triple(tmp_path, architecture):
+    entry = f"hipv4-{architecture}-amd-amdhsa-unknown-gfx942:xnack-"
+    bundle = samples.bundle((entry, samples.bare()["gfx942"].read_bytes()))
+    assert list(rows(write(tmp_path, "k", bundle))) == ["gfx942:xnack-"]
+
+
 def tarred(name, data):
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
         info = tarfile.TarInfo(name)

@@ -5,14 +5,13 @@ import sys
 
 import pytest
 
+import polykern
 import support
 from polykern.build.project import build
 from polykern.reports.contents import inspect
+from standins import arrays, driver, machine
 
-pytestmark = [
-    pytest.mark.gpu,
-    pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton"),
-]
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
 
 START = """
 import sys
@@ -49,18 +48,39 @@ print("checked")
 """
 
 
+def compiled(folder, gpu):
+    folder.mkdir(exist_ok=True)
+    script = support.KERNELS / "objects/compile_triton.py"
+    support.run(sys.executable, script, folder, gpu, env={"TRITON_CACHE_DIR": f"{folder}/cache"})
+    return [file for file in folder.glob("*.*") if file.suffix != ".json"]
+
+
+def test_objects_for_both_vendors_get_their_launch_settings(tmp_path):
+    objects = compiled(tmp_path / "sm_90", "sm_90") + compiled(tmp_path / "gfx942", "gfx942")
+    softmax = [file for file in objects if file.name in ("softmax.cubin", "softmax.hsaco")]
+    path = machine.build_library("triton", softmax, "sm_90a gfx942")
+
+    def scenario():
+        for device, warp_size in {"cuda:0": 32, "hip:0": 64}.items():
+            x = arrays.Plain(device)
+            polykern.load(path).softmax(x, x, 0.5, 64, grid=3)
+            (launch,) = driver.take().of("launch")
+            assert (launch.grid, launch.block) == ([3, 1, 1], [8 * warp_size, 1, 1])
+            assert launch.params[3:] == ["40000000", "00" * 8, "00" * 8]
+
+    machine.run(scenario, cuda="sm_90", hip="gfx942", env={"STANDIN_PARAMS": "8 8 4 4 8 8"})
+
+
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("triton")
-    script = support.KERNELS / "objects/compile_triton.py"
-    cache = {"TRITON_CACHE_DIR": str(tmp_path_factory.mktemp("cache"))}
-    support.run(sys.executable, script, folder, support.gpus()[0].target, env=cache)
-    objects = [file for file in folder.iterdir() if file.suffix != ".json"]
+    objects = compiled(folder, support.gpus()[0].target)
     targets = inspect(objects).targets
     build(objects, targets, folder / "libaot.so", build_dir=folder / "build")
     return folder / "libaot.so", targets
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize(
     "check",
     [SOFTMAX, MATMUL.format("matmul_plain"), MATMUL.format("matmul_cluster")],

@@ -9,6 +9,7 @@ from typing import Any
 
 from polykern.readers.blob import Blob, text
 from polykern.readers.expand import expanded, zstd, zstd_options
+from polykern.readers.hsaco import ARCHITECTURE
 from polykern.readers.model import Code, Kind
 
 PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -16,7 +17,7 @@ COMPRESSED = b"CCOB"
 OFFLOAD_BINARY = b"\x10\xff\x10\xad"
 
 _SIZES = {1: "<I8x", 2: "<II8x", 3: "<QQ8x"}  # By version: total (not in 1), expanded, a hash.
-_AMD_ID = re.compile(r"-amdgcn-.*?-(gfx[\w-]+?)((?::\w+[+-])*)", re.ASCII)
+_AMD_ID = re.compile(rf"-{ARCHITECTURE}-.*?-(gfx[\w-]+?)((?::\w+[+-])*)", re.ASCII)
 _NVIDIA_ID = re.compile(r"-nvptx64-.*?-sm_(\d+[af]?)", re.ASCII)
 _CHUNK = 1 << 16
 
@@ -90,7 +91,7 @@ def _code(
         kind = "bitcode" if bitcode else "hsaco"
     elif found := _NVIDIA_ID.fullmatch(rest):
         target, kind = (f"lto_{found[1]}", "lto") if bitcode else (f"sm_{found[1]}", "cubin")
-    elif re.fullmatch(r"(sycl|openmp|offload)-(?!amdgcn|nvptx)[\w.-]+", name, re.ASCII):
+    elif re.fullmatch(r"(sycl|openmp|offload)-(?!amdg|nvptx)[\w.-]+", name, re.ASCII):
         target, kind = name, "other"  # Another vendor's GPU.
     else:
         raise blob.error(f"unknown offload target '{name}'")

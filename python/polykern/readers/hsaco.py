@@ -8,6 +8,8 @@ from polykern.readers.elf import Elf
 from polykern.readers.model import Kernel, Param
 
 MACHINE = 224
+# A triple's architecture. Recent LLVM adds the processor to a new name, as in amdgpu9.42.
+ARCHITECTURE = r"(?:amdgcn|amdgpu[\w.]*)"
 
 _METADATA = 32
 _FEATURES = (("sramecc", 10), ("xnack", 8))  # Two bits each in e_flags: 2 is off, 3 is on.
@@ -18,7 +20,7 @@ def target(image: Blob) -> str:
     flags = elf.header["e_flags"]
     # The note names the processor, so new ones need no table here. The loader reads e_flags.
     triple = _metadata(elf).get("amdhsa.target")
-    found = re.fullmatch(r"amdgcn-.*?-(gfx[\w-]+)(:.*)?", str(triple), re.ASCII)
+    found = re.fullmatch(rf"{ARCHITECTURE}-.*?-(gfx[\w-]+)(:.*)?", str(triple), re.ASCII)
     if not found:
         raise image.error("the code object names no target; version 4 or later is needed")
     pins = [(name, flags >> shift & 3) for name, shift in _FEATURES]
