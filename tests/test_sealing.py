@@ -90,6 +90,12 @@ def test_device_code_is_compiled_for_the_same_warp_size(library):
     ("target", "text", "options", "message"),
     [
         ("cpu", "int f() { return 1; }", [("cpu", "-flto")], "compiled with -flto"),
+        (
+            "cpu",
+            "#include <polykern/kernel.h>\nvoid gone();\nvoid f() { gone(); }\nPK_EXPORT(f);",
+            [],
+            "the cpu slice:(.text",
+        ),
         ("sm_90", "__global__ void k() {}", [("cuda", "-rdc=true")], "use RELOCATABLE"),
         (
             "sm_90",
@@ -99,7 +105,7 @@ def test_device_code_is_compiled_for_the_same_warp_size(library):
         ),
     ],
 )
-def test_what_cannot_be_sealed_is_refused(tmp_path, target, text, options, message):
+def test_what_cannot_be_sealed_or_linked_is_refused(tmp_path, target, text, options, message):
     (source := tmp_path / "k.cu").write_text(text)
     with pytest.raises(BuildError, match=re.escape(message)):
         support.build(

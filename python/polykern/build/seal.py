@@ -17,6 +17,7 @@ from polykern.errors import BuildError
 _SCRIPT = """
 SECTIONS {
   .eh_frame 0 : { *(.eh_frame) }
+  .note.polykern 0 : { *(.note.polykern.slice) *(.note.polykern) }
   .pk_init 0 : {
     *(.pk_init.start)
     pk_init_begin = .;
@@ -84,7 +85,8 @@ def seal(settings: Seal, objects: list[Path], output: Path) -> None:
         (folder / "seal.ld").write_text(_SCRIPT + extras)
         run(tools["as"], "stubs.s", "-o", "stubs.o", cwd=folder)
         link = ["-r", "-d", "--force-group-allocation", f"--script={folder / 'seal.ld'}"]
-        run(tools["ld"], *link, "-o", merged, folder / "stubs.o", *objects, *settings.archives)
+        # The linker's errors name the last file for every symbol that is made local below.
+        run(tools["ld"], *link, "-o", merged, *objects, *settings.archives, folder / "stubs.o")
         # objcopy localises a GNU_UNIQUE symbol only once it is weak.
         unique = [s.name for s in symbols(tools["readelf"], merged) if s.binding == "UNIQUE"]
         if unique:

@@ -73,7 +73,8 @@ def assembly(e_machine: int, note: dict[str, str], imports: dict[str, str]) -> s
     if e_machine not in _MACHINES:
         raise BuildError(f"polykern builds for x86-64 and aarch64, not ELF machine {e_machine}")
     machine = _MACHINES[e_machine]()
-    parts = [_note(note), _function(note["entry"], machine.jump.format(symbol="pk_slice_start"))]
+    parts = [f'.file "the {note["target"]} slice"', _note(note)]
+    parts.append(_function(note["entry"], machine.jump.format(symbol="pk_slice_start")))
     if imports:
         parts.append(_function("pk_bind_import", machine.bind))
     for symbol, soname in imports.items():
@@ -99,7 +100,7 @@ def _function(name: str, body: str) -> str:
 def _note(fields: dict[str, str]) -> str:
     text = "".join(f"{key}={value}\n" for key, value in fields.items()).encode()
     return (
-        '.section .note.polykern, "a", %note\n.balign 4\n'
+        '.section .note.polykern.slice, "a", %note\n.balign 4\n'
         f'.long 9, {len(text)}, 1\n.asciz "polykern"\n.balign 4\n'
         f".byte {', '.join(map(str, text))}\n.balign 4"
     )
