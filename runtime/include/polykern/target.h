@@ -44,6 +44,7 @@ inline constexpr int warpSize = PK_BUILTIN_WARP_SIZE;
 #include "cpu/builtins.h"
 #endif
 
+#include <cassert>  // Only CUDA's header lacks it.
 #include <cstddef>
 #include <type_traits>
 

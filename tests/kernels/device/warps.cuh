@@ -30,6 +30,7 @@ PK_EXPORT(shuffles, "x", "out", "operand", "segments");
 
 __global__ void vote_kernel(pk::In<bool, 1> x, pk::Out<int64_t, 2> out) {
   const int t = threadIdx.x;
+  assert(t < x.size());  // It needs no header on any target.
   const pk::LaneMask votes = pk::ballot(x[t]);
   out(t, 0) = votes;
   out(t, 1) = pk::warp_any(x[t]);
