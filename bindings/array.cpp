@@ -76,6 +76,7 @@ template <class Managed>
 nb::object capsule_for(const Array& array, bool is_copy) {
   auto* managed = new Managed{};
   managed->tensor = array.abi().array;
+  if (array.size() == 0) managed->tensor.data = nullptr;  // As DLPack asks.
   managed->context = new Array(array);
   managed->deleter = [](Managed* self) {
     delete static_cast<Array*>(self->context);

@@ -149,6 +149,13 @@ def test_a_missing_op_among_many_names_its_neighbours(name, shown):
     assert str(caught.value).endswith(f"it has {len(names)}, such as {', '.join(names[shown])}")
 
 
+def test_an_empty_array_is_exported_without_an_address():
+    empty = polykern.Array.empty((0, 3))
+    assert np.from_dlpack(empty).shape == (0, 3)
+    other = type("Other", (), {"__dlpack__": staticmethod(empty.__dlpack__)})()
+    assert polykern.Array.wrap(other).data_ptr == 0
+
+
 @pytest.mark.parametrize("kind", [3, 4, 13], ids=["pinned", "opencl", "managed"])
 def test_exporting_to_memory_that_polykern_cannot_allocate(kind):
     with pytest.raises(BufferError, match=f"cannot copy to DLPack device type {kind}"):
