@@ -195,6 +195,7 @@ NB_MODULE(_core, module) {
       pk::python::set_error(error);
     }
   });
+  module.attr("__version__") = PK_VERSION;
   share_package_folders();
   bind_devices(module);
   bind_array(module);

@@ -4,6 +4,7 @@ The tutorial's wheels and its first install are left to test_release.py and test
 """
 
 import doctest
+import importlib.metadata
 import json
 import os
 import re
@@ -198,6 +199,12 @@ def test_every_option_is_where_the_commands_page_says(command, capsys):
     name = name or "commands.md"
     [heading] = [heading for heading in headings(page(name)) if slug(heading) == anchor]
     assert options - set(re.findall(r"--[\w-]+", section(name, heading))) <= {"--help", "--json"}
+
+
+def test_the_version_is_the_packages(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"polykern {importlib.metadata.version('polykern')}\n"
 
 
 def test_the_python_page_names_the_whole_api():

@@ -2,6 +2,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from os import PathLike
 from typing import Any, Literal, final, overload
 
+__version__: str
+
 @final
 class Device:
     @property

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from polykern import __version__
 from polykern.errors import Error, TargetError
 
 COMMANDS = {
@@ -24,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return 0 for success, 1 for a finding or failure, 2 for wrong usage."""
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="polykern")
+    parser.add_argument("--version", action="version", version=f"polykern {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
