@@ -28,6 +28,8 @@ struct TileChoice {
 
 /// The pipelined engine shares the rows of its last tiles among idle blocks, down to this many.
 inline constexpr int least_shared_rows = 64;
+/// In its tiles of 256 columns for one block, fewer rows cost as much as this many.
+inline constexpr int least_wide_rows = 144;
 
 /// All that the selector knows. `m` and `k` are a group's, on average.
 struct Workload {
@@ -97,7 +99,8 @@ inline double cycles_of(const TileChoice& tile, const Workload& work,
   double tiles = 0, total = 0, longest = 0;
   for (double share : shares) {
     const double m = std::max(share * work.m, 1.0), down = std::ceil(m / tile.rows);
-    const double rows = std::max(16 * std::ceil(m / down / 16), strips > 2 ? 144.0 : 0);
+    const double rows =
+        std::max<double>(16 * std::ceil(m / down / 16), strips > 2 ? least_wide_rows : 0);
     // The slowest of the tensor cores, shared memory, L2, and a stage's round trip.
     const double step = std::max({2 * strips * rows, 1.1 * (128 * strips + (strips + 1) * rows),
                                   3 * (64 * strips + rows / tile.blocks), 3000 / stages});
@@ -126,13 +129,15 @@ inline const TileChoice& select_tile(std::span<const TileChoice> table, const Wo
   const int64_t large_tiles = work.groups * ceil_div(work.m, 256) * ceil_div(work.n, 256);
   const bool small = work.groups >= 2 && large_tiles < work.units;
   const TileChoice* best = nullptr;
+  double least = 0;
   for (const TileChoice& tile : table) {
     if (needs_of(tile, work).unmet || (tile.large && small) || work.n % tile.column_multiple) {
       continue;
     }
-    if (!best ||
-        (tile.engine == Engine::pipelined && cost_of(tile, work) < 0.96 * cost_of(*best, work))) {
+    if (tile.engine != Engine::pipelined) return best ? *best : tile;
+    if (const double cost = cost_of(tile, work); !best || cost < 0.96 * least) {
       best = &tile;
+      least = cost;
     }
   }
   return *best;

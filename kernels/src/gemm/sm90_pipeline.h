@@ -7,6 +7,7 @@
 
 #include "gemm/sm90_ptx.h"
 #include "schedule.h"
+#include "select.h"
 
 namespace pk::kernels::gemm {
 
@@ -19,7 +20,7 @@ inline constexpr int box_lines = 64, box_bytes = box_lines * step_bytes;
 template <int Strips>
 inline constexpr int most_rows_of = Strips == 1 ? most_rows : 192;
 template <int Strips>
-inline constexpr int least_rows_of = Strips == 1 ? row_unit : 144;
+inline constexpr int least_rows_of = Strips == 1 ? row_unit : least_wide_rows;
 
 /// What a kernel is compiled for.
 template <class T, Layout Form, bool Blockwise = false>
