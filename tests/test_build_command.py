@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polykern
+import programs
 import support
 from polykern import cli
 from polykern.build._util import cmake_quote
@@ -76,18 +77,18 @@ def test_line_and_debug_info_reach_the_device_code(tmp_path, switch, is_full):
         assert (b"named_local" in image) == is_full
 
 
-@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
 def test_a_cached_compile_still_depends_on_device_only_headers(tmp_path, monkeypatch):
-    monkeypatch.setenv("CMAKE_HIP_COMPILER_LAUNCHER", "ccache")
+    ccache = shutil.which("ccache") or str(programs.environment("ccache") / "bin/ccache")
+    monkeypatch.setenv("CMAKE_HIP_COMPILER_LAUNCHER", ccache)
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "cache"))
     (header := tmp_path / "device.h").write_text("")
     (source := tmp_path / "k.cu").write_text(
         '#if __HIP_DEVICE_COMPILE__\n#include "device.h"\n#endif'
     )
     assert build(tmp_path / "first", source, "-t", "gfx942") == 0
-    support.run("ccache", "--zero-stats")
+    support.run(ccache, "--zero-stats")
     assert build(tmp_path / "second", source, "-t", "gfx942") == 0
-    assert "cache_miss\t0" in support.run("ccache", "--print-stats").splitlines()
+    assert "cache_miss\t0" in support.run(ccache, "--print-stats").splitlines()
     header.write_text("#error it was read again")
     assert build(tmp_path / "second", source, "-t", "gfx942") == 1
 

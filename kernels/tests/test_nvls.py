@@ -19,7 +19,8 @@ E4M3 = "float8_e4m3fn"
 def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("switch") / "libswitch.so"
     options = "-t", "cpu", "-X", "cpu=-O0", "-I", PROJECT / "src", "-I", PROJECT / "include"
-    run("polykern", "build", PROJECT / "tests/simulated_switch.cu", *options, "-o", path)
+    places = "-o", path, "--build-dir", path.parent / "build"
+    run("polykern", "build", PROJECT / "tests/simulated_switch.cu", *options, *places)
     return polykern.load(path)
 
 
