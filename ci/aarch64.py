@@ -17,7 +17,7 @@ from polykern.toolchain.install import install
 from repair import repair
 from wheels import ROOT, build_sdist, build_wheel, run
 
-PYTHON = "3.12"
+PYTHON = "3.14"  # The newest for which every dependency has a wheel.
 # Those whose libraries are for the cpu targets, and which start no program that they built.
 TESTS = ["calls", "calls_arguments", "calls_library", "cpu_target", "select"]
 # qemu-user itself aborts when the child of a process with threads starts a thread.

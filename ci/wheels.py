@@ -20,7 +20,7 @@ from repair import repair
 
 ROOT = Path(__file__).resolve().parents[1]
 KERNELS = ROOT / "kernels"
-MINORS = range(10, 15)
+MINORS = range(10, 16)
 STABLE_ABI = 12  # The wheel of this Python serves the later ones too.
 
 

@@ -71,7 +71,7 @@ def hook(project, name, **places):
     helpers = pytest.importorskip("cibuildwheel.util.helpers")
     arguments = options.CommandLineArguments.defaults()
     arguments.package_dir = project
-    chosen = options.compute_options("linux", arguments, {}).build_options("cp312-manylinux_x86_64")
+    chosen = options.compute_options("linux", arguments, {}).build_options("cp315-manylinux_x86_64")
     return helpers.prepare_command(
         getattr(chosen, name), project=project, package=project, **places
     )

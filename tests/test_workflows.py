@@ -145,5 +145,5 @@ def test_cibuildwheel_selects_the_pythons(project):
         command = [sys.executable, "-m", "cibuildwheel", *options]
         return subprocess.check_output(command, cwd=folder, text=True).split()
 
-    assert identifiers(ROOT, "aarch64") == [f"cp3{n}-manylinux_aarch64" for n in range(10, 15)]
-    assert identifiers(project, "x86_64") == ["cp312-manylinux_x86_64"]
+    assert identifiers(ROOT, "aarch64") == [f"cp3{n}-manylinux_aarch64" for n in range(10, 16)]
+    assert identifiers(project, "x86_64") == ["cp315-manylinux_x86_64"]

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.10", "3.13"]
+        python: ["3.10", "3.15"]
     steps:
       - &checkout
         uses: actions/checkout@v6
@@ -35,7 +35,7 @@ jobs:
       - &python
         uses: actions/setup-python@v6
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - run: sudo apt-get update && sudo apt-get install -y qemu-user
       - run: python -m pip install --upgrade pip && pip install ".[build]" --group dev
       - run: python ci/aarch64.py

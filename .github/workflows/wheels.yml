@@ -26,7 +26,7 @@ jobs:
       - &python
         uses: actions/setup-python@v6
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - run: pipx run --spec "cibuildwheel>=4.4,<5" cibuildwheel
       - uses: actions/upload-artifact@v7
         with:
