@@ -68,7 +68,9 @@ def test_objects_for_both_vendors_get_their_launch_settings(tmp_path):
             assert (launch.grid, launch.block) == ([3, 1, 1], [8 * warp_size, 1, 1])
             assert launch.params[3:] == ["40000000", "00" * 8, "00" * 8]
 
-    machine.run(scenario, cuda="sm_90", hip="gfx942", env={"STANDIN_PARAMS": "8 8 4 4 8 8"})
+    # Triton brings its own ptxas, whose CUDA may be newer than the stand-in's headers.
+    gpus = {"cuda": "sm_90", "cuda_version": "99.0", "hip": "gfx942"}
+    machine.run(scenario, **gpus, env={"STANDIN_PARAMS": "8 8 4 4 8 8"})
 
 
 @pytest.fixture(scope="module")
