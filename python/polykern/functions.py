@@ -42,7 +42,7 @@ def function(
             if (
                 core._len_torch_dispatch_stack()
                 or torch.autograd.forward_ad._current_level >= 0
-                or getattr(core, "_is_tracing", bool)()  # TorchScript is being removed.
+                or core._is_tracing()
                 or (core._is_torch_function_mode_enabled() and _is_pre_dispatch(core))
             ) and _instances(torch.Tensor, (args, *kwargs.values())):
                 return _through_torch(definition, args, kwargs)

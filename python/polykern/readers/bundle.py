@@ -91,7 +91,7 @@ def _code(
         kind = "bitcode" if bitcode else "hsaco"
     elif found := _NVIDIA_ID.fullmatch(rest):
         target, kind = (f"lto_{found[1]}", "lto") if bitcode else (f"sm_{found[1]}", "cubin")
-    elif re.fullmatch(r"(sycl|openmp|offload)-(?!amdg|nvptx)[\w.-]+", name, re.ASCII):
+    elif re.fullmatch(rf"(sycl|openmp|offload)-(?!{ARCHITECTURE}|nvptx)[\w.-]+", name, re.ASCII):
         target, kind = name, "other"  # Another vendor's GPU.
     else:
         raise blob.error(f"unknown offload target '{name}'")
