@@ -131,6 +131,7 @@ def test_old_drivers(lib):
     assert lib.target_for("cuda:0") is None
     with pytest.raises(polykern.NoCodeError, match=r"sm_90a: .*CUDA 1\d\.0.* supports 11\.8; upd"):
         lib.fill(Plain("cuda:0"))
+    assert lib.explain("cuda:0").endswith("\nIts code suits this GPU, but not this driver.")
     with pytest.raises(polykern.DriverError, match=r"is HIP 5\.7, and polykern needs 6\.2"):
         lib.fill(Plain("hip:0"))
     assert not driver.take().of("register", "launch")

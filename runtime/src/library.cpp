@@ -184,8 +184,10 @@ Slice* LibraryState::choose(const Device& device, std::string_view library) cons
 std::string LibraryState::explain(const Device& device, std::string_view library) const {
   const Slice* chosen = choose(device, library);
   std::map<std::string, std::string> verdicts;
+  bool suits_the_gpu = false;
   for (const auto& slice : slices) {
     if (!library.empty() && slice->library != library) continue;
+    suits_the_gpu |= !pk::refusal(device.target, slice->target);
     const bool is_chosen = chosen && chosen->target == slice->target;
     verdicts[slice->target] = slice->refusal(device).value_or(
         is_chosen ? "chosen"
@@ -207,6 +209,7 @@ std::string LibraryState::explain(const Device& device, std::string_view library
   if (const auto best = select(device.target, installable)) {
     return concat(text, "\nInstall the code for it: ", absent_.at(*best).command);
   }
+  if (suits_the_gpu) return text + "\nIts code suits this GPU, but not this driver.";
   return concat(text, "\nBuild the library with ", split(device.target, ':')[0],
                 " among its targets",
                 device.platform == Platform::cpu ? ", or move the arrays to a GPU." : ".");
