@@ -118,13 +118,16 @@ def test_headers_come_from_the_wheels_of_the_same_cuda(tmp_path, monkeypatch, na
     assert headers.include_dirs([library], toolkit, major, sys.executable, tmp_path / "spare") == []
 
 
-def test_a_missing_header_says_what_to_install_and_hides_no_real_one(tmp_path):
-    library = vendor.find_library("cusolver")
+@pytest.mark.parametrize(
+    ("name", "header"), [("cusolver", "cusolverDn.h"), ("curand", "curand_kernel.h")]
+)
+def test_a_missing_header_says_what_to_install_and_hides_no_real_one(tmp_path, name, header):
+    library = vendor.find_library(name)
     (spare,) = headers.include_dirs([library], tmp_path, 11, sys.executable, tmp_path / "spare")
-    (source := tmp_path / "a.cpp").write_text("#include <cusolverDn.h>\n")
-    with pytest.raises(support.Failed, match="pip install nvidia-cusolver-cu11"):
+    (source := tmp_path / "a.cpp").write_text(f"#include <{header}>\n")
+    with pytest.raises(support.Failed, match=f"pip install nvidia-{name}-cu11"):
         support.run("c++", "-E", "-isystem", spare, source)
-    (tmp_path / "cusolverDn.h").write_text("int real;")
+    (tmp_path / header).write_text("int real;")
     assert "int real;" in support.run("c++", "-E", "-isystem", spare, "-isystem", tmp_path, source)
 
 

@@ -29,8 +29,9 @@ def include_dirs(
         folder = next((path for path in candidates if (path / library.header).exists()), spare)
         if folder == spare:
             remedy = f"Install {library.package(major)}"
-            text = _MISSING.format(header=library.header, name=library.name, remedy=remedy)
-            update(spare / library.header, text)
+            for header in filter(None, (library.header, library.device_header)):
+                text = _MISSING.format(header=header, name=library.name, remedy=remedy)
+                update(spare / header, text)
         folders.append(folder)
     return sorted(set(folders), key=lambda folder: (folder == spare, folder))
 

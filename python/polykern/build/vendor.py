@@ -18,6 +18,8 @@ class VendorLibrary:
     header: str
     wheel: str = ""
     """The NAME of its wheel, nvidia-NAME."""
+    device_header: str = ""
+    """What kernels include in place of `header`."""
 
     def soname_for(self, major: int) -> str:
         if isinstance(self.soname, str):
@@ -41,7 +43,8 @@ class VendorLibrary:
 
 def _cuda(name: str, functions: str, soname: str | dict[int, str], **other: str) -> VendorLibrary:
     header, wheel = other.get("header", f"{name}.h"), other.get("wheel", name)
-    return VendorLibrary(name, "cuda", functions, soname, header, wheel)
+    device_header = other.get("device_header", "")
+    return VendorLibrary(name, "cuda", functions, soname, header, wheel, device_header)
 
 
 def _hip(name: str, functions: str, header: str = "") -> VendorLibrary:
@@ -57,7 +60,7 @@ LIBRARIES = (
     _cuda("cublas", r"cublas[A-Z]", "libcublas.so.{major}", header="cublas_v2.h"),
     _cuda("cudnn", r"cudnn[A-Z]", "libcudnn.so.9"),
     _cuda("cufft", r"cufft[A-Z]", {12: "libcufft.so.11", 13: "libcufft.so.12"}),
-    _cuda("curand", r"curand[A-Z]", "libcurand.so.10"),
+    _cuda("curand", r"curand[A-Z]", "libcurand.so.10", device_header="curand_kernel.h"),
     _cuda(
         "cusolver",
         r"cusolver[A-Z]",
