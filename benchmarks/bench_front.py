@@ -14,7 +14,7 @@ import polykern
 
 CONVERTERS: dict[str, Callable[[torch.Tensor], Any]] = {
     "PyTorch": lambda tensor: tensor,
-    "CuPy": cupy.from_dlpack,
+    "CuPy": lambda tensor: cupy.from_dlpack(tensor).copy(),
     "Array": polykern.Array,
     "jax.jit": jax.dlpack.from_dlpack,
 }

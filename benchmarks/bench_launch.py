@@ -73,9 +73,14 @@ def rows() -> Iterator[Row]:
     mix_floor = functools.partial(ours.mix_floor, x, out)
     yield measure("ten arguments, PyTorch", mixing(ours.mix, *ten), mix_floor, peers)
 
-    arrays = [cupy.from_dlpack(tensor) for tensor in (x, y, out)]
-    peers = {"tvm-ffi": adding(out, tvm.add, *arrays), "cupy.add": adding(out, cupy.add, *arrays)}
-    yield measure("three arrays, CuPy", adding(out, ours.add, *arrays), floor, peers)
+    shared = [cupy.from_dlpack(tensor) for tensor in (x, y, out)]
+    pooled = [array.copy() for array in shared]
+    for case, arrays in {"CuPy": pooled, "CuPy's views of tensors": shared}.items():
+        ways = {"tvm-ffi": tvm.add, "cupy.add": cupy.add}
+        peers = {name: adding(arrays[2], way, *arrays) for name, way in ways.items()}
+        yield measure(f"three arrays, {case}", adding(arrays[2], ours.add, *arrays), floor, peers)
+    peers = {"cupy.add": adding(None, cupy.add, *pooled[:2])}
+    yield measure("new array, CuPy", adding(None, ours.add_new, *pooled[:2]), floor, peers)
 
     own = [polykern.Array(tensor) for tensor in (x, y, out)]
     peers = {"tvm-ffi": adding(out, tvm.add, *map(tvm_ffi.from_dlpack, (x, y, out)))}

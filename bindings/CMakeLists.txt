@@ -5,7 +5,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN polykern
-  array.cpp call.cpp framework.cpp module.cpp values.cpp xla.cpp)
+  array.cpp call.cpp cupy.cpp framework.cpp module.cpp values.cpp xla.cpp)
 target_link_libraries(_core PRIVATE polykern::runtime)
 target_compile_definitions(_core PRIVATE PK_VERSION="${PROJECT_VERSION}")
 target_include_directories(_core PRIVATE ../runtime/src)

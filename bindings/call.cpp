@@ -139,12 +139,7 @@ nb::object call_op(const BoundOp& bound, PyObject* const* objects, size_t positi
   const detail::Entry& entry = call.entry();
   const bool on_gpu = entry.device.platform != Platform::cpu;
   if (on_gpu) join_streams(call, inputs, options[stream_option]);
-  Outputs outputs(call, inputs.first(on_gpu), options[stream_option] != nullptr);
-  const Value& result = [&]() -> Value&& {
-    std::optional<WithoutGil> released;
-    if (entry.signature.blocking) released.emplace();
-    return call.run(variant, &outputs);
-  }();
+  // Beforehand, since an op may write and then throw.
   for (size_t i = 0; i < positional + named; ++i) {
     const size_t position =
         i < positional ? i : bound.position_of(PyTuple_GetItem(keywords, i - positional));
@@ -152,6 +147,12 @@ nb::object call_op(const BoundOp& bound, PyObject* const* objects, size_t positi
       mark_written(signature.parameters[position].type, objects[i]);
     }
   }
+  Outputs outputs(call, inputs.first(on_gpu), options[stream_option] != nullptr);
+  const Value& result = [&]() -> Value&& {
+    std::optional<WithoutGil> released;
+    if (entry.signature.blocking) released.emplace();
+    return call.run(variant, &outputs);
+  }();
   return result.is_none() ? nb::none() : to_python(entry.signature.result, result, &outputs);
 }
 

@@ -52,6 +52,8 @@ Framework::Framework(nb::handle type, nb::handle description)
       find_shortcut_(optional_attribute(description, "shortcut")),
       read_only_(nb::cast<bool>(description.attr("read_only"))) {
   exchange_ = exchange_of(type);
+  if (const nb::object layout = optional_attribute(description, "cupy_layout"))
+    cupy_.emplace(layout);
 }
 
 Framework* Framework::look_up(PyTypeObject* type) {
@@ -82,9 +84,14 @@ Framework* Framework::ambient(const Device& device) {
 }
 
 nb::object Framework::borrow(nb::handle array, pk_value& value) {
-  if (!exchange_) return hold(array, value);
-  if (!take_shortcut(array, value.array) && exchange_->borrow(array.ptr(), &value.array) != 0) {
-    nb::raise_python_error();
+  if (exchange_) {
+    if (!take_shortcut(array, value.array) && exchange_->borrow(array.ptr(), &value.array) != 0) {
+      nb::raise_python_error();
+    }
+  } else if (!cupy_ || !cupy_->read(array, value.array)) {
+    nb::object holder = hold(array, value);
+    if (cupy_) cupy_->learn(array, value.array);
+    return holder;
   }
   value.kind = PK_ARRAY;
   value.read_only = read_only_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bindings.h"
+#include "cupy.h"
 #include "dlpack.h"
 
 namespace pk::python {
@@ -67,6 +68,7 @@ class Framework {
   nb::object mark_written_;
   nb::object find_shortcut_;  ///< Until the first array comes.
   Shortcut shortcut_;
+  std::optional<CupyReader> cupy_;
   bool read_only_ = false;
   bool takes_version_ = true;
   std::vector<Maker> makers_;

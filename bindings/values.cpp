@@ -115,7 +115,7 @@ void mark_written(const Type& type, PyObject* object) {
   }
   size_t index = 0;
   for (const nb::handle item : nb::handle(object)) {
-    // Another thread may have changed a list during the call.
+    // Converting a later argument may have run code that changed a list.
     if (type.kind == Type::Kind::tuple && index == type.items.size()) break;
     mark_written(type.item(index++), item.ptr());
   }

@@ -7,7 +7,7 @@ from torch.autograd import forward_ad
 
 import polykern
 from callers import ops, ops_path
-from polykern import _frameworks
+from polykern import _cupy, _frameworks
 
 gpu = pytest.mark.gpu
 on_devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)])
@@ -77,6 +77,16 @@ def test_written_tensors_are_marked_wherever_they_stand():
     ops().clear(device="cpu", more=more, pairs=((read, first),))
     ops().clear([], None)
     assert [tensor._version for tensor in tensors] == [0, 2, 1, 1]
+
+
+def test_an_op_that_fails_may_have_written():
+    x, out = torch.ones(3), torch.ones(4)
+    with pytest.raises(polykern.ArgumentError, match="x has shape"):
+        ops().saxpy(2, x, x, out)
+    assert out._version == 1
+    with pytest.raises(polykern.ArgumentError, match="dtype"):  # This time it does not start.
+        ops().saxpy(2, x.double(), x, out)
+    assert out._version == 1
 
 
 def test_inference_tensors_can_be_written_in_and_out_of_their_mode():
@@ -222,6 +232,22 @@ def test_cupy_in_and_out(cupy):
     view = x.reshape(3, 4).T[::2]
     assert ops().to_float(view).tolist() == polykern.Array(view).tolist() == view.tolist()
     assert cupy.from_dlpack(polykern.Array([1, 2], "gpu")).tolist() == [1, 2]
+
+
+@gpu
+def test_cupy_arrays_are_the_same_read_directly(cupy):
+    assert _cupy.layout(cupy), "this release takes the slow way"
+    whole = cupy.arange(24).reshape(2, 3, 4)
+    for x in [whole.astype(dtype) for dtype in ("float32", "int32")] * 2:  # The first teaches.
+        for view in (x, x[1], x[:, 1:], x.T, x[::-1], x[1, 2, 3], x[:0], x[:1, None]):
+            result = ops().to_float(view)
+            assert (result.shape, result.tolist()) == (view.shape, view.tolist())
+    with cupy.cuda.using_allocator(cupy.cuda.MemoryPool(cupy.cuda.malloc_managed).malloc):
+        managed = cupy.full(4, 7, "float32")
+    ops().upload(managed, out := cupy.zeros(4, "float32"))
+    assert out.tolist() == [7] * 4
+    with pytest.raises(polykern.ArgumentError, match="expected an array on the host"):
+        ops().upload(out, out)
 
 
 @gpu

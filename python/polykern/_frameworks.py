@@ -34,6 +34,7 @@ class Framework:
     mark_written: "Callable[[Any], object] | None" = None
     shortcut: "Callable[[Any], tuple[int, ...] | None] | None" = None
     """Given the first array, the addresses for a Framework::Shortcut, if it has one."""
+    cupy_layout: "tuple[Any, ...] | None" = None
     read_only = False
 
 
@@ -49,6 +50,10 @@ def describe(array_type: type) -> Framework | None:
         if package in _DESCRIBERS:
             _DESCRIBERS[package](framework, sys.modules[package])
             break
+    if (cupy := sys.modules.get("cupy")) and array_type is getattr(cupy, "ndarray", None):
+        from polykern._cupy import layout  # Not for subclasses, which may export something else.
+
+        framework.cupy_layout = layout(cupy)
     return framework
 
 
