@@ -21,22 +21,20 @@ __global__ void __launch_bounds__(threads)
   const unsigned first = blockIdx.x * runs * pieces + threadIdx.x / lanes;
   const unsigned place = threadIdx.x % lanes;
 
-  Vec<T, width> values[pieces];
-  int64_t starts[pieces], counts[pieces];
+  Columns<T, width, Wide> inputs[pieces];
+  int64_t starts[pieces];
+  int counts[pieces];
 #pragma unroll
   for (int piece = 0; piece < pieces; ++piece) {
     const unsigned block = first + piece * runs;
-    const int64_t column = int64_t{block % per_row} * Block + place * width;
+    const int64_t column = int64_t{block % per_row} * Block + first_column<width, Wide>(place);
     starts[piece] = block / per_row * columns + column;
-    counts[piece] = block < blocks ? columns - column : 0;
-    values[piece] = {};
-    if (counts[piece] > 0) {
-      values[piece] = read<width, Wide>(x + starts[piece], counts[piece]);
-    }
+    counts[piece] = block < blocks ? static_cast<int>(min(columns - column, int64_t{Block})) : 0;
+    if (counts[piece] > 0) inputs[piece].read(x + starts[piece], counts[piece]);
   }
 #pragma unroll
   for (int piece = 0; piece < pieces; ++piece) {
-    const Quantized<width> result = quantize<Block>(values[piece]);
+    const Quantized<width> result = quantize<Block>(inputs[piece].values());
     if (counts[piece] <= 0) continue;
     write<Wide>(q + starts[piece], result.values, counts[piece]);
     if (place == 0) scales[first + piece * runs] = result.scale;

@@ -31,8 +31,8 @@ __global__ void __launch_bounds__(threads)
     reduce_kernel(const ReduceProblem p, unsigned threads_per_token) {
   const unsigned thread = blockIdx.x * threads + threadIdx.x;
   const int64_t token = thread / threads_per_token;
-  const unsigned column = thread % threads_per_token * Width;
-  if (token >= p.tokens) return;
+  const unsigned column = first_column<Width, Wide>(thread % threads_per_token);
+  if (token >= p.tokens || (!Wide && column >= p.columns)) return;
 
   const int slots = Block ? Batch : p.slots;
   const T* values = static_cast<const T*>(p.q) + column;
@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(threads)
 
 template <class T, int Batch, int Width, int Block = 0, bool Wide = true>
 void launch_reduce(const ReduceProblem& problem) {
-  const int64_t per_token = ceil_div(problem.columns, Width);
+  const int64_t per_token = threads_for<Width, Wide>(problem.columns);
   launch<reduce_kernel<T, Batch, Width, Block, Wide>>(
       {.grid = ceil_div(problem.tokens * per_token, threads), .block = threads}, problem,
       per_token);

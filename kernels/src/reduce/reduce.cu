@@ -10,7 +10,7 @@ using Floats = std::optional<In<float, 2>>;
 template <class T>
 static void launch_generic(const ReduceProblem& problem, bool wide) {
   constexpr int width = 16 / sizeof(T);
-  if (!wide) return launch_reduce<T, 2, 8, 0, false>(problem);
+  if (!wide) return launch_reduce<T, 3, 8, 0, false>(problem);
   if (problem.columns % width || !aligned(16, problem.q)) return launch_reduce<T, 4, 8>(problem);
   // The smallest batch that takes no more rounds, as its unused slots cost instructions.
   if (problem.slots <= 2) return launch_reduce<T, 2, width>(problem);

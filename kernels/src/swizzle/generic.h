@@ -1,7 +1,7 @@
 // The swizzle for any width and alignment. It still moves whole vectors, through shared memory.
 #pragma once
 
-#include <polykern_kernels/access.h>
+#include <polykern/device.h>
 
 #include "tiles.h"
 
@@ -100,12 +100,13 @@ __global__ void __launch_bounds__(generic_threads)
         const uint32_t word = unaligned_word(stage[quarter], at, columns - column);
         words[quarter] = row + 32 * quarter < live_rows ? word : 0;
       }
-      write<TiledAligned>(address, bit_cast<Bytes16>(words), 16);
+      const auto bytes = bit_cast<Bytes16>(words);
+      TiledAligned ? store(address, bytes) : store_first(address, bytes, 16);
     });
   } else {
     Bytes16 held[generic_pieces] = {};
     each_vector([&](int i, int, int, const uint8_t* address) {
-      if (tile.stored) held[i] = read<16, TiledAligned>(address, 16);
+      if (tile.stored) held[i] = TiledAligned ? load<16>(address) : load_first<16>(address, 16);
     });
     const auto stage_in = [&](auto unit) {
       each_vector([&](int i, int row, int column, uint8_t*) {

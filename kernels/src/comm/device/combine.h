@@ -31,20 +31,21 @@ __device__ void quantize_rows(const OfferProblem& p, unsigned blocks) {
   constexpr unsigned lanes = Block / width, runs = warp_size / lanes;
   for (unsigned first = grid_warp() * runs * pieces; first < blocks;
        first += grid_warps() * runs * pieces) {
-    Vec<bfloat16, width> values[pieces] = {};
+    Columns<bfloat16, width, Wide> inputs[pieces];
     int64_t starts[pieces];
     int counts[pieces];
 #pragma unroll
     for (int i = 0; i < pieces; ++i) {
       const unsigned block = first + i * runs + lane() / lanes;
-      const unsigned column = block % p.scale_count * Block + lane() % lanes * width;
+      const unsigned column =
+          block % p.scale_count * Block + first_column<width, Wide>(lane() % lanes);
       starts[i] = int64_t{block / p.scale_count} * p.columns + column;
       counts[i] = block < blocks ? static_cast<int>(p.columns - column) : 0;
-      if (counts[i] > 0) values[i] = read<width, Wide>(p.y + starts[i], counts[i]);
+      if (counts[i] > 0) inputs[i].read(p.y + starts[i], counts[i]);
     }
 #pragma unroll
     for (int i = 0; i < pieces; ++i) {
-      const Quantized<width> result = quantize<Block>(values[i]);
+      const Quantized<width> result = quantize<Block>(inputs[i].values());
       if (counts[i] <= 0) continue;
       write<Wide>(static_cast<fp8_e4m3*>(p.wire) + starts[i], result.values, counts[i]);
       if (lane() % lanes == 0) p.wire_scales[first + i * runs + lane() / lanes] = result.scale;
@@ -67,7 +68,7 @@ __global__ void __launch_bounds__(combine_threads, 4)
   if (p.weights) Copy{p.weights, p.wire_weights, rows * p.top_k * int64_t{sizeof(float)}}.run();
   if (!finishes_last(group)) return;
   if (fits) return meet(group);
-  if (!warp_any(failed(group))) give_up(group, Fault::too_few_rows, LaneMask{1} << group.rank);
+  give_up(group, Fault::too_few_rows, LaneMask{1} << group.rank);
 }
 
 struct CombineProblem {
@@ -117,13 +118,14 @@ __device__ void sum_span(const CombineProblem& p, const Slots& slots, bfloat16* 
                 pieces = Wide && sizeof(T) > 1 && Most <= 4 ? 2 : 1;
   const unsigned end = min(begin + p.spans.length, p.columns);
 #pragma unroll 1
-  for (unsigned first = begin + width * lane(); first < end; first += pieces * step) {
+  for (unsigned first = begin + first_column<width, Wide>(lane()); first < end;
+       first += pieces * step) {
     Vec<float, width> sums[pieces] = {};
 #pragma unroll
     for (int piece = 0; piece < pieces; ++piece) {
       // A piece past the end repeats the first, which spares each load a condition.
       const unsigned column = first + piece * step < end ? first + piece * step : first;
-      add_terms<Most, Wide>(sums[piece], end - column, [&](int i) {
+      const auto term_at = [&](int i) {
         // The addresses of eight rows and their scales would not fit in registers. Adding a zero
         // that the compiler cannot foresee makes it work the later ones out again for each column.
         const unsigned zero = sizeof(T) == 1 && Most > 6 && i >= 3 ? column >> 31 : 0;
@@ -134,7 +136,13 @@ __device__ void sum_span(const CombineProblem& p, const Slots& slots, bfloat16* 
           term.scale = row_at<float>(place, p.wire_scales, p.scale_count) + (column >> block_shift);
         }
         return term;
-      });
+      };
+      constexpr int batch = Wide ? Most : 2;  // Scalar loads take a register for each element.
+#pragma unroll
+      for (int done = 0; done < Most; done += batch) {
+        if (done > 0 && done >= slots.count) break;
+        add_terms<batch, Wide>(sums[piece], end - column, [&](int i) { return term_at(done + i); });
+      }
     }
 #pragma unroll
     for (int piece = 0; piece < pieces; ++piece) {
