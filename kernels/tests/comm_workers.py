@@ -93,6 +93,18 @@ def lose_the_last_rank(rank, size, all_gather, device):
     return error, time.monotonic() - start, to_numpy(x), shared_files() - before
 
 
+def lose_the_last_rank_midway(rank, size, all_gather, device):
+    settings = {"device": device, "timeout": 1, "staging_bytes": 1024}
+    communicator = kernels.Communicator(rank, size, all_gather, **settings)
+    x = to_array(np.ones(1 << 24, "f4"), device)  # So many tiles take minutes.
+    all_gather(b"")
+    if rank == size - 1:
+        signal.setitimer(signal.ITIMER_REAL, 0.3)  # Its signal ends the process.
+    return error_of(
+        lambda: (communicator.all_reduce(x, out=x, algorithm="two_shot"), communicator.check())
+    )
+
+
 def mix_builds(rank, size, all_gather, device, other):
     if rank == 1:
         kernels._library.load = lambda: polykern.load(other)

@@ -79,6 +79,20 @@ def test_symmetric_ordinary_and_in_place_arrays(machine, size, algorithm):
             check(ranks, values, x, x, algorithm=algorithm)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_ordinary_arrays_take_two_launches_whatever_the_staging_and_the_grids(machine, seed):
+    rng = np.random.default_rng(seed)
+    size, scale = int(rng.integers(2, 9)), 1 if device_of(machine) == "cpu" else 100
+    with Threads(machine, size, staging_bytes=int(rng.integers(1024, 40_000 * scale))) as ranks:
+        for dtype in (F32, BF16, machine.fp8):
+            for rank, (blocks, warps) in enumerate(rng.integers(0, 4, (size, 2)).tolist()):
+                ranks[rank].configure(blocks=blocks or None, warps_per_block=warps or None)
+            values = inputs(size, int(rng.integers(30_000 * scale)), dtype, seed)
+            x = [machine.put(each, int(rng.random() < 0.2)) for each in values]
+            out = [machine.output(each.shape, dtype, int(rng.random() < 0.2)) for each in values]
+            assert len(check(ranks, values, x, out, algorithm="two_shot")) == 2 * size
+
+
 def test_symmetric_arrays_are_not_copied_and_their_neighbours_are_kept(machine):
     values = inputs(4, 300_000, F16)
     with Threads(machine, 4, staging_bytes=1024) as ranks:

@@ -27,9 +27,9 @@ def test_multimem_is_in_both_slices_and_fp8_only_in_sm_100f(listings, target):
     expected = {"ADD.F32x4", "ADD.F16x8", "HPADD.F16x8", "ADD.BF16x8", "HPADD.BF16x8"}
     if target == "sm_100f":
         expected |= {"ADD.E4M3x16", "HPADD.E4M3x16", "ADD.E5M2x16", "HPADD.E5M2x16"}
-    in_switch = matching(listings, target, r"all_reduce_kernel<.*, true>")
+    in_switch = matching(listings, target, r"(all_reduce|relay)_kernel<.*, true>")
     assert switch_sums(listings("comm", target)) == switch_sums(in_switch) == expected
-    assert len(in_switch) == len(expected)
+    assert len(in_switch) == 2 * len(expected)
     for kernel in in_switch:
         assert len(switch_sums([kernel])) == 1
         assert kernel.count(r"STG\.E\.128\.STRONG\.SYS")  # This is multimem.st.
@@ -37,7 +37,7 @@ def test_multimem_is_in_both_slices_and_fp8_only_in_sm_100f(listings, target):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_fast_paths_move_whole_vectors_and_nothing_spills(listings, target):
-    for kernel in matching(listings, target, r"all_reduce_kernel<.*, false>|gather_kernel"):
+    for kernel in matching(listings, target, r"(all_reduce|relay)_kernel<.*, false>"):
         assert kernel.load_bytes[16] >= 8 and kernel.store_bytes[16] >= 8
     paths = 4  # For up to 4 live slots, for 5, for 6 and for more.
     for top_k in (8, 9):

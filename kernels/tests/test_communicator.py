@@ -31,6 +31,12 @@ def test_a_rank_that_is_killed_gives_the_others_an_error(machine):
         assert np.isnan(x).all()
 
 
+def test_a_rank_that_dies_between_two_tiles_gives_the_others_an_error(machine):
+    *others, killed = in_processes(machine, 3, comm_workers.lose_the_last_rank_midway)
+    assert killed is None
+    assert all(re.search("did not join all_reduce|gave up on all_reduce", e) for e in others)
+
+
 def test_a_rank_that_comes_too_late_is_told_so(machine):
     with Threads(machine, 2, timeout=0.05) as ranks:
         (early, _) = ranks.errors(lambda rank: rank == 0 and ranks[0].barrier())

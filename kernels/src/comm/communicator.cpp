@@ -10,11 +10,24 @@ struct SymmetricMemory {
   std::shared_ptr<Region> region = std::make_shared<Region>();
 };
 
-static constexpr int64_t control_bytes = 4096, most_bytes = int64_t{1} << 46;
-static_assert(sizeof(Control) <= control_bytes);
+static constexpr int64_t control_bytes = ceil_div(sizeof(Control), 4096) * 4096;
+static constexpr int64_t most_bytes = int64_t{1} << 46;
 
 static Nvls least_nvls(const Rounds::Cards& cards) {
   return std::ranges::min(cards, {}, &Card::nvls).nvls;
+}
+
+/// Blocks that wait must leave room for those they wait for: the ranks that share a GPU divide it,
+/// and a rank never takes more than a quarter, so that other communicators' kernels can run too.
+static void divide_gpus(Endpoint& end, const Rounds::Cards& cards) {
+  constexpr int64_t cached_bytes = 20 << 20;  // What stays in a Hopper's L2 beside the streams.
+  int64_t sharers = 1;
+  for (const Card& card : cards) {
+    sharers = std::max<int64_t>(sharers, std::ranges::count(cards, card.gpu, &Card::gpu));
+  }
+  const int64_t relays = std::ranges::min(cards, {}, &Card::relays).relays;
+  end.channels = std::clamp<int64_t>(relays / std::max<int64_t>(sharers, 4), 2, max_channels);
+  end.relay_bytes = cached_bytes / sharers;
 }
 
 static void plan_start(Endpoint& end, bool nvls) {
@@ -27,9 +40,12 @@ static void plan_start(Endpoint& end, bool nvls) {
     const Control zeros{};
     transfer(first, &zeros, sizeof zeros);
     for (const auto load : loaders()) end.resident.push_back(std::max<int64_t>(load(), 1));
+    card.gpu = gpu_name();
+    card.relays = resident_relays();
     card.nvls = end.staging.multicast ? probe_code() : Nvls::none;
   });
   end.rounds.add([&end](const Rounds::Cards& cards, Card& card) {
+    divide_gpus(end, cards);
     end.is_ready = true;
     card.nvls = verify_nvls(end, least_nvls(cards));
   });

@@ -38,6 +38,8 @@ struct Endpoint {
   std::vector<Buffer> buffers;
   Symmetric staging;  ///< Where all-reduce passes on arrays that are not symmetric.
   int64_t staging_bytes = 0;
+  /// How many of this rank's blocks may wait for other ranks, and the most that their tiles hold.
+  int64_t channels = 0, relay_bytes = 0;
   Nvls nvls = Nvls::none;
   std::vector<int64_t> resident;  ///< The blocks that fill the device, for each of `loaders()`.
   int blocks = 0, warps_per_block = 0;  ///< The caller's choices, or 0.
@@ -83,6 +85,8 @@ class Collective {
   Endpoint& end_;
 };
 
+/// How many blocks that hold a channel fill the device.
+int64_t resident_relays();
 /// What the code that runs on this device can have a switch sum, if there is one.
 Nvls probe_code();
 /// How much of `offered` gives the peer-to-peer result. All ranks call.

@@ -7,7 +7,7 @@
 
 namespace pk::kernels {
 
-inline constexpr int max_ranks = 8;
+inline constexpr int max_ranks = 8, max_channels = 255;
 
 /// One place in a symmetric buffer, on each rank.
 struct Peers {
@@ -46,11 +46,16 @@ struct Report {
   Call ours, theirs;
 };
 
-/// The head of each rank's first buffer. Only the inboxes are written by other ranks.
-struct Control {
+/// Where one warp of each rank meets the others.
+struct alignas(128) Gate {
   /// Two sets, for odd and even epochs, as a rank can be one barrier ahead of another.
   uint64_t inboxes[2][max_ranks];
   uint32_t epoch;  ///< Counted on the device, so that a graph can be replayed.
+};
+
+/// The head of each rank's first buffer. Only the inboxes are written by other ranks.
+struct Control {
+  Gate gates[1 + max_channels];  ///< That of whole kernels, and then the channels'.
   uint32_t finished_blocks;
   uint32_t failed;
   int32_t sent[max_ranks];  ///< The rows of this dispatch for each rank.

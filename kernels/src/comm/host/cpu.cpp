@@ -32,6 +32,7 @@ void Order::begin() {}
 void Order::end() {}
 void Order::wait() {}
 
+std::array<char, 32> gpu_name() { return {}; }
 std::shared_ptr<Report> make_report() { return std::make_shared<Report>(); }
 void transfer(void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
 void wait_for_device() noexcept {}

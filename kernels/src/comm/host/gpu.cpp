@@ -44,6 +44,12 @@ void Order::wait() {
   check(GPU(StreamSynchronize)(stream()), "waiting for the stream");
 }
 
+std::array<char, 32> gpu_name() {
+  std::array<char, 32> name{};
+  check(GPU(DeviceGetPCIBusId)(name.data(), name.size() - 1, device().index), "naming the GPU");
+  return name;
+}
+
 std::shared_ptr<Report> make_report() {
   void* memory = nullptr;
 #if PK_CUDA

@@ -59,6 +59,8 @@ class Order {
   [[maybe_unused]] Stream last_ = nullptr;
 };
 
+/// Equal in the ranks of a node that share a device.
+std::array<char, 32> gpu_name();
 /// Zeroed host memory that kernels can write.
 std::shared_ptr<Report> make_report();
 /// Copies in either direction on the current stream, and waits for it.

@@ -28,6 +28,8 @@ struct Card {
   uint64_t wanted_bytes, bytes, region;
   Mailbox::Address mailbox;
   std::array<char, 64> ipc;
+  std::array<char, 32> gpu;
+  int64_t relays;
   bool multicast;
   Nvls nvls;
 };
