@@ -33,6 +33,8 @@ SUMS = [
     (64 << 20, FP8, True),
     (50_000_002, torch.float16, True),
     (64 << 20, torch.bfloat16, False),
+    (250_000_004, torch.float32, False),
+    (90_000_001, FP8, False),
     (1 << 20, torch.bfloat16, False),
     (14336, torch.bfloat16, False),
 ]
@@ -193,7 +195,8 @@ def sum_row(ranks: Any, nbytes: int, dtype: torch.dtype, symmetric: bool) -> Row
 def rows() -> Iterator[Row]:
     with world() as ranks:
         barrier = together_us(ranks, lambda rank: ranks[rank].barrier())
-        yield Row("barrier", "8 ranks on one card", barrier, None)
+        empty_kernels = together_us(ranks, lambda _: torch.cuda._sleep(0))
+        yield Row("barrier", "8 ranks on one card", barrier, empty_kernels)
         for case in SUMS:
             yield sum_row(ranks, *case)
     for sizes in EXCHANGES:
