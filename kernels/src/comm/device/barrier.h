@@ -93,6 +93,14 @@ __device__ inline void sync_stores() {
   __syncthreads();
 }
 
+/// The first thread's value, in all of the block. A barrier must come before the next call.
+__device__ inline bool as_first_thread(bool value) {
+  __shared__ bool told;
+  if (threadIdx.x == 0) told = value;
+  __syncthreads();
+  return told;
+}
+
 /// A barrier between one block of each rank. Waiting holds a whole block's place on the GPU, so a
 /// kernel uses it only after a `meet`, and in few enough blocks for those of all ranks to fit.
 class Channel {
@@ -103,7 +111,7 @@ class Channel {
   /// The whole block calls. If it is false, the block must stop.
   __device__ bool meet() {
     sync_stores();
-    return !__syncthreads_or(warp_index() == 0 && !pass(group_, gate_, ++epoch_));
+    return as_first_thread(warp_index() == 0 && pass(group_, gate_, ++epoch_));
   }
 
  private:

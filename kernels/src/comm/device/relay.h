@@ -106,7 +106,7 @@ class Tile {
 template <class T, class Acc, bool Nvls>
 __global__ void __launch_bounds__(relay_threads, 2)
     relay_kernel(const __grid_constant__ Group group, const __grid_constant__ RelayProblem p) {
-  if (__syncthreads_or(failed(group))) {
+  if (as_first_thread(failed(group))) {  // Another block may be giving up just now.
     return poison(reinterpret_cast<T*>(p.out), p.bytes / int64_t{sizeof(T)});
   }
   const int64_t whole = p.slice * group.size;
