@@ -114,8 +114,10 @@ def test_more_than_2_to_the_31_elements(machine):
         expected = x[0].normal_() + x[1].normal_()
         staged = [torch.empty_like(each) for each in x]
         ranks.each(lambda rank: ranks[rank].all_reduce(x[rank], out=staged[rank]))
-        ranks.each(lambda r: ranks[r].all_reduce(x[r], out=x[r], algorithm="two_shot"))
-        assert all(each.equal(expected) for each in x + staged)
+        tiled = [each.clone() for each in x]
+        for y in (tiled, x):
+            ranks.each(lambda r, y=y: ranks[r].all_reduce(y[r], out=y[r], algorithm="two_shot"))
+        assert all(each.equal(expected) for each in x + staged + tiled)
 
 
 def test_a_small_sum_is_one_launch(machine):
