@@ -195,8 +195,7 @@ def sum_row(ranks: Any, nbytes: int, dtype: torch.dtype, symmetric: bool) -> Row
 def rows() -> Iterator[Row]:
     with world() as ranks:
         barrier = together_us(ranks, lambda rank: ranks[rank].barrier())
-        empty_kernels = together_us(ranks, lambda _: torch.cuda._sleep(0))
-        yield Row("barrier", "8 ranks on one card", barrier, empty_kernels)
+        yield Row("barrier", "8 ranks on one card", barrier, None)
         for case in SUMS:
             yield sum_row(ranks, *case)
     for sizes in EXCHANGES:

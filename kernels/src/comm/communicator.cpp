@@ -20,7 +20,8 @@ static Nvls least_nvls(const Rounds::Cards& cards) {
 /// Blocks that wait must leave room for those they wait for: the ranks that share a GPU divide it,
 /// and a rank never takes more than a quarter, so that other communicators' kernels can run too.
 static void divide_gpus(Endpoint& end, const Rounds::Cards& cards) {
-  constexpr int64_t cached_bytes = 20 << 20;  // What stays in a Hopper's L2 beside the streams.
+  // Fewer bytes in flight wait for the barriers, and more fall out of a Hopper's L2.
+  constexpr int64_t cached_bytes = 40 << 20;
   int64_t sharers = 1;
   for (const Card& card : cards) {
     sharers = std::max<int64_t>(sharers, std::ranges::count(cards, card.gpu, &Card::gpu));

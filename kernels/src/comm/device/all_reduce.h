@@ -39,13 +39,12 @@ __device__ Vec<T, 16 / sizeof(T)> sum_in_rank_order(int ranks, TermsOf terms_of)
 }
 
 /// Has the switch sum the packets at `first`, `first + step` and so on, and send them to all.
-template <class T, class Acc>
-__device__ void sum_packets(const char* terms, char* sums, int64_t first, int64_t end,
-                            int64_t step) {
+template <class T, class Acc, class Offset>
+__device__ void sum_packets(const char* terms, char* sums, Offset first, Offset end, Offset step) {
   using Switch = Multimem<T, Acc>;
   constexpr int pieces = 4;
   Switch::fence();
-  for (int64_t at = first; at < end; at += pieces * step) {
+  for (Offset at = first; at < end; at += pieces * step) {
     Packet packets[pieces] = {};
 #pragma unroll
     for (int i = 0; i < pieces; ++i) {

@@ -62,9 +62,9 @@ class Tile {
 
   template <class T, class Acc>
   __device__ void sum_in_switch() const {
-    sum_packets<T, Acc>(p_.multicast + terms_, p_.multicast + sums_,
-                        rank_ * slice_ + 16 * threadIdx.x, min((rank_ + 1) * slice_, size_),
-                        16 * blockDim.x);
+    sum_packets<T, Acc, unsigned>(p_.multicast + terms_, p_.multicast + sums_,
+                                  rank_ * slice_ + 16 * threadIdx.x,
+                                  min((rank_ + 1) * slice_, size_), 16 * blockDim.x);
   }
 
  private:
