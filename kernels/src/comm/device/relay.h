@@ -72,21 +72,25 @@ class Tile {
     return p_.staging.at<uint8_t>(rank) + part;
   }
 
-  /// Copies each rank's slice from `from(rank)`, and of its own only the narrow part unless `All`.
-  template <bool All, Cache Read, Cache Write, class From>
+  /// Copies each rank's slice from `from(rank)`, and of its own only the narrow part unless `Nvls`.
+  template <bool Nvls, Cache Read, Cache Write, class From>
   __device__ void move(From from, uint8_t* to) const {
+    // With a switch the copies are local, and half as many in flight leave it enough registers.
+    constexpr int batch = Nvls ? max_ranks / 2 : max_ranks;
     for (unsigned first = 16 * threadIdx.x; first < slice_; first += 16 * blockDim.x) {
-      const auto moves = [&](int rank) {
-        return rank * slice_ + first < wide_ && (All || rank != rank_);
-      };
-      Vec<uint8_t, 16> parts[max_ranks] = {};
+      const auto at = [&](int rank) { return rank * slice_ + first; };
+      const auto moves = [&](int rank) { return at(rank) < wide_ && (Nvls || rank != rank_); };
+#pragma unroll 1
+      for (int done = 0; done < max_ranks; done += batch) {
+        Vec<uint8_t, 16> parts[batch] = {};
 #pragma unroll
-      for (int rank = 0; rank < max_ranks; ++rank) {
-        if (moves(rank)) parts[rank] = load<16, Read>(from(rank) + (rank * slice_ + first));
-      }
+        for (int i = 0; i < batch; ++i) {
+          if (moves(done + i)) parts[i] = load<16, Read>(from(done + i) + at(done + i));
+        }
 #pragma unroll
-      for (int rank = 0; rank < max_ranks; ++rank) {
-        if (moves(rank)) store<Write>(to + (rank * slice_ + first), parts[rank]);
+        for (int i = 0; i < batch; ++i) {
+          if (moves(done + i)) store<Write>(to + at(done + i), parts[i]);
+        }
       }
     }
 #pragma unroll 1
