@@ -126,10 +126,10 @@ __device__ void sum_span(const CombineProblem& p, const Slots& slots, bfloat16* 
       // A piece past the end repeats the first, which spares each load a condition.
       const unsigned column = first + piece * step < end ? first + piece * step : first;
       const auto term_at = [&](int i) {
-        // The addresses of eight rows and their scales would not fit in registers. Adding a zero
+        // On sm_100 the addresses of eight rows and their scales would not fit in registers. A zero
         // that the compiler cannot foresee makes it work the later ones out again for each column.
-        const unsigned zero = sizeof(T) == 1 && Most > 6 && i >= 3 ? column >> 31 : 0;
-        const unsigned place = slots.packed[i] + zero;
+        constexpr bool is_tight = PK_SM >= 100 && sizeof(T) == 1 && Most > 6;
+        const unsigned place = slots.packed[i] + (is_tight && i >= 3 ? column >> 31 : 0);
         Term<T> term{
             i < Least || i < slots.count, row_at<T>(place, p.wire, p.columns) + column, {}};
         if constexpr (sizeof(T) == 1) {
@@ -154,7 +154,7 @@ __device__ void sum_span(const CombineProblem& p, const Slots& slots, bfloat16* 
 
 // Unless it is told how many blocks will do, nvcc saves registers by loading one row at a time.
 template <class T, int TopK, int Block, bool Wide>
-__global__ void __launch_bounds__(combine_threads, sizeof(T) == 1 && Wide && PK_SM < 100 ? 4 : 3)
+__global__ void __launch_bounds__(combine_threads, 3)
     combine_kernel(const __grid_constant__ Group group, const __grid_constant__ CombineProblem p) {
   constexpr int fixed_shift = std::countr_zero(unsigned{Block});
   const int top_k = TopK ? TopK : p.top_k, shift = Block ? fixed_shift : p.block_shift;
