@@ -50,6 +50,13 @@ def test_reduce_rows_into_a_large_array(machine):
 
 
 @on_gpu
+def test_reduce_rows_with_more_than_2_to_the_32_threads(machine):
+    q, rows = normal(4, 3).astype(BF16), np.array([[1, 2], [3, -1]], np.int32)
+    out = kernels.reduce_rows(machine.put(q), zeros_then(machine, 2**28 + 100, rows))
+    machines.assert_same_bits(machine.get(out[-2:]), reference.reduce_rows(q, rows))
+
+
+@on_gpu
 @pytest.mark.parametrize("columns", [7168, 7169])
 def test_quantize(machine, columns):
     x = normal(3, columns).astype(BF16)

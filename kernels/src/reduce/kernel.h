@@ -24,14 +24,17 @@ struct ReduceProblem {
 inline constexpr int threads = 128;
 
 /// A thread sums `Width` columns of one token. Threads run on from one token to the next, so no
-/// length of row leaves lanes idle. Each has `Batch` rows in flight. `Block` is 0 in the generic
+/// aligned row leaves lanes idle. Each has `Batch` rows in flight. `Block` is 0 in the generic
 /// variant; otherwise it is the block size, and there are exactly `Batch` slots.
 template <class T, int Batch, int Width, int Block, bool Wide>
 __global__ void __launch_bounds__(threads)
     reduce_kernel(const ReduceProblem p, unsigned threads_per_token) {
-  const unsigned thread = blockIdx.x * threads + threadIdx.x;
-  const int64_t token = thread / threads_per_token;
-  const unsigned column = first_column<Width, Wide>(thread % threads_per_token);
+  // Short rows leave most of a scalar run idle, so the threads can outnumber 2^32. The runs cannot.
+  constexpr unsigned lanes = Wide ? 1 : run_lanes;
+  const unsigned run = blockIdx.x * (threads / lanes) + threadIdx.x / lanes;
+  const unsigned runs = threads_per_token / lanes;
+  const int64_t token = run / runs;
+  const unsigned column = first_column<Width, Wide>(run % runs * lanes + threadIdx.x % lanes);
   if (token >= p.tokens || (!Wide && column >= p.columns)) return;
 
   const int slots = Block ? Batch : p.slots;
