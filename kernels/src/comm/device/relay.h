@@ -1,6 +1,6 @@
 // The all-reduce of arrays that the other ranks cannot reach. Each block of a channel passes one
 // tile after another through a slot of the staging buffer, in step with that channel's blocks on
-// the other ranks. So copying overlaps the traffic between ranks, and the slots stay in the L2.
+// the other ranks. So copying overlaps the traffic between ranks, and the slots can stay in the L2.
 #pragma once
 
 #include "all_reduce.h"
