@@ -39,10 +39,10 @@ def test_multimem_is_in_both_slices_and_fp8_only_in_sm_100f(listings, target):
 def test_fast_paths_move_whole_vectors_and_nothing_spills(listings, target):
     for kernel in matching(listings, target, r"(all_reduce|relay)_kernel<.*, false>"):
         assert kernel.load_bytes[16] >= 8 and kernel.store_bytes[16] >= 8
-    paths = 4  # For up to 4 live slots, for 5, for 6 and for more.
+    pieces = 3 * 2 + 1  # Two each for up to 4 live slots, for 5 and for 6, and one for more.
     for top_k in (8, 9):
         for kernel in matching(listings, target, rf"combine_kernel<.*, {top_k}, \d+, true>"):
-            assert kernel.load_bytes[8] >= top_k and kernel.store_bytes[16] == paths
+            assert kernel.load_bytes[8] >= top_k and kernel.store_bytes[16] == pieces
     assert [kernel.name for kernel in listings("comm", target) if kernel.local_bytes] == []
 
 

@@ -14,9 +14,19 @@ struct Term {
   float weight = 1;
 };
 
-/// Adds `N` columns of `term_at(0)` to `term_at(Slots - 1)` to `sum`, in that order, each with one
-/// fused multiply-add by `weight * scale`. The columns are those of access.h, and the row has
-/// `count` from the first on.
+/// The factor for columns that were not read. Adding -0 changes no sum, not even -0.
+inline constexpr float absent_factor = -0.0f;
+
+/// Adds `factor` times each column to its sum, with one fused multiply-add.
+template <class T, int N, bool Wide>
+__device__ void add_row(Vec<float, N>& sum, const Columns<T, N, Wide>& columns, float factor) {
+  const Vec<float, N> row = convert<float>(columns.values());
+#pragma unroll
+  for (int i = 0; i < N; ++i) sum[i] = fmaf(row[i], factor, sum[i]);
+}
+
+/// Adds `N` columns of `term_at(0)` to `term_at(Slots - 1)` to `sum`, in that order, each times
+/// `weight * scale`. The columns are those of access.h, and the row has `count` from the first on.
 template <int Slots, bool Wide, int N, class TermAt>
 __device__ void add_terms(Vec<float, N>& sum, int count, TermAt term_at) {
   using T = std::remove_cvref_t<decltype(*term_at(0).values)>;
@@ -28,17 +38,13 @@ __device__ void add_terms(Vec<float, N>& sum, int count, TermAt term_at) {
   for (int slot = 0; slot < Slots; ++slot) {
     const Term<T> term = term_at(slot);
     scales[slot] = 1;
-    weights[slot] = term.live ? term.weight : -0.0f;  // Adding -0 changes no sum, not even -0.
+    weights[slot] = term.live ? term.weight : absent_factor;
     if (term.live) columns[slot].read(term.values, count);
     if (term.live && sizeof(T) == 1) scales[slot] = *term.scale;
   }
 #pragma unroll
-  for (int slot = 0; slot < Slots; ++slot) {
-    const float factor = weights[slot] * scales[slot];
-    const Vec<float, N> row = convert<float>(columns[slot].values());
-#pragma unroll
-    for (int i = 0; i < N; ++i) sum[i] = fmaf(row[i], factor, sum[i]);
-  }
+  for (int slot = 0; slot < Slots; ++slot)
+    add_row(sum, columns[slot], weights[slot] * scales[slot]);
 }
 
 }  // namespace pk::kernels

@@ -82,79 +82,117 @@ struct CombineProblem {
   int top_k, block_shift;
 };
 
-/// The row that a packed slot names, in an array that has `columns` of them.
-template <class T>
-__device__ const T* row_at(unsigned place, const Peers& array, unsigned columns) {
-  return array.at<T>(place % max_ranks) + uint64_t{place / max_ranks} * columns;
+/// The place of this lane's slot of a span's token.
+__device__ inline Place place_of(const CombineProblem& p, unsigned span, int top_k) {
+  if (span >= p.spans.count || lane() >= top_k) return {-1, -1};
+  const int* place = p.places + 2 * (int64_t{span / p.spans.per_token} * top_k + lane());
+  return {place[0], place[1]};
 }
 
-/// A token's live slots, in their order. There is at most one for each rank.
-struct Slots {
-  __device__ Slots(const CombineProblem& p, int64_t token, int top_k, unsigned ranks) {
-    unsigned own_rank = ranks, own_row = 0;
-    if (lane() < top_k) {
-      const int* place = p.places + 2 * (token * top_k + lane());
-      own_rank = place[0];
-      own_row = place[1];
-    }
-    LaneMask rest = ballot(own_rank < ranks && own_row < p.capacity);
-    count = count_lanes(rest);
+/// A row for each lane. Shuffling offsets, not pointers, lets compilers see that they are global.
+template <class T>
+struct LaneRows {
+  __device__ const T* own() const { return reinterpret_cast<const T*>(base + offset); }
+  __device__ const T* of(int lane) const { return LaneRows{base, shuffle(offset, lane)}.own(); }
+
+  const char* base;
+  int64_t offset;
+};
+
+/// A token's live slots, of which there is at most one for each rank. Each run of `max_ranks` lanes
+/// holds them in their order, one to a lane, which leaves the registers free for loads in flight.
+class Slots {
+ public:
+  __device__ Slots(Place own, unsigned ranks, unsigned capacity) {
+    LaneMask rest = ballot(unsigned(own[0]) < ranks && unsigned(own[1]) < capacity);
+    count = min(count_lanes(rest), max_ranks);
 #pragma unroll
-    for (int i = 0; i < max_ranks; ++i, rest &= rest - 1) {
-      packed[i] = shuffle(own_row * max_ranks + own_rank, first_lane(rest));
+    for (int i = 1; i < max_ranks; ++i) {
+      if (i <= held()) rest &= rest - 1;
     }
+    packed_ = shuffle(unsigned(own[1]) * max_ranks + own[0], first_lane(rest));
+  }
+
+  __device__ static int held() { return lane() % max_ranks; }
+
+  /// The slots' rows, in an array that has `columns` of them.
+  template <class T>
+  __device__ LaneRows<T> rows(const Peers& array, unsigned columns) const {
+    const int64_t start = array.addresses[packed_ % max_ranks] - array.addresses[0];
+    return {array.addresses[0],
+            start + int64_t{packed_ / max_ranks} * (columns * unsigned{sizeof(T)})};
   }
 
   int count;
-  unsigned packed[max_ranks];
+
+ private:
+  unsigned packed_;
 };
 
-/// Sums one span of a token that has from `Least` to `Most` live slots. With few 16-bit ones, a
-/// lane takes two pieces at once, to keep as many loads in flight.
-template <class T, bool Wide, int Least, int Most>
+/// Sums one span of a token that has at least `Least` live slots. A lane loads `Pieces` pieces of
+/// `Batch` slots at once. On the wide path that must be all the slots.
+template <class T, bool Wide, int Least, int Batch, int Pieces>
 __device__ void sum_span(const CombineProblem& p, const Slots& slots, bfloat16* out, unsigned begin,
                          int block_shift) {
-  constexpr int width = combine_width, step = width * warp_size,
-                pieces = Wide && sizeof(T) > 1 && Most <= 4 ? 2 : 1;
+  constexpr unsigned width = combine_width, step = width * warp_size, run_columns = 128;
+  static_assert(Pieces * step <= warp_size / max_ranks * run_columns);
   const unsigned end = min(begin + p.spans.length, p.columns);
+  const auto rows = slots.rows<T>(p.wire, p.columns);
+  const float* const scales = slots.rows<float>(p.wire_scales, p.scale_count).own();
 #pragma unroll 1
-  for (unsigned first = begin + first_column<width, Wide>(lane()); first < end;
-       first += pieces * step) {
-    Vec<float, width> sums[pieces] = {};
+  for (; begin < end; begin += Pieces * step) {
+    // One load brings all the scales: each run of lanes takes those of the next `run_columns`.
+    float scale = absent_factor;
+    if (sizeof(T) == 1 && Slots::held() < slots.count) {
+      scale = scales[min(begin + lane() / max_ranks * run_columns, end - 1) >> block_shift];
+    }
+    const unsigned first = first_column<width, Wide>(lane());
+    Vec<float, width> sums[Pieces] = {};
+#pragma unroll 1
+    for (int done = 0; done < (Wide ? 1 : slots.count); done += Batch) {
+      Columns<T, width, Wide> terms[Pieces][Batch];
 #pragma unroll
-    for (int piece = 0; piece < pieces; ++piece) {
-      // A piece past the end repeats the first, which spares each load a condition.
-      const unsigned column = first + piece * step < end ? first + piece * step : first;
-      const auto term_at = [&](int i) {
-        // On sm_100 the addresses of eight rows and their scales would not fit in registers. A zero
-        // that the compiler cannot foresee makes it work the later ones out again for each column.
-        constexpr bool is_tight = PK_SM >= 100 && sizeof(T) == 1 && Most > 6;
-        const unsigned place = slots.packed[i] + (is_tight && i >= 3 ? column >> 31 : 0);
-        Term<T> term{
-            i < Least || i < slots.count, row_at<T>(place, p.wire, p.columns) + column, {}};
-        if constexpr (sizeof(T) == 1) {
-          term.scale = row_at<float>(place, p.wire_scales, p.scale_count) + (column >> block_shift);
+      for (int i = 0; i < Batch; ++i) {
+        const T* const row = rows.of(done + i);
+        if (i >= Least && done + i >= slots.count) continue;
+#pragma unroll
+        for (int piece = 0; piece < Pieces; ++piece) {
+          // A piece past the end repeats the last, which spares each load a condition.
+          const unsigned column = begin + piece * step + first;
+          terms[piece][i].read(row + (Wide ? min(column, end - width) : column), end - column);
         }
-        return term;
-      };
-      constexpr int batch = Wide ? Most : 2;  // Scalar loads take a register for each element.
+      }
 #pragma unroll
-      for (int done = 0; done < Most; done += batch) {
-        if (done > 0 && done >= slots.count) break;
-        add_terms<batch, Wide>(sums[piece], end - column, [&](int i) { return term_at(done + i); });
+      for (int piece = 0; piece < Pieces; ++piece) {
+        const int run = (piece * step + first) / run_columns * max_ranks;
+#pragma unroll
+        for (int i = 0; i < Batch; ++i) {
+          add_row(sums[piece], terms[piece][i], sizeof(T) > 1 ? 1 : shuffle(scale, run + done + i));
+        }
       }
     }
 #pragma unroll
-    for (int piece = 0; piece < pieces; ++piece) {
-      const unsigned column = first + piece * step;
-      if (column < end) write<Wide>(out + column, convert<bfloat16>(sums[piece]), end - column);
+    for (int piece = 0; piece < Pieces; ++piece) {
+      const unsigned column = begin + piece * step + first;
+      const auto result = convert<bfloat16>(sums[piece]);
+      if (column < end) write<Wide>(out + column, result, end - column);
     }
   }
+}
+
+__device__ inline void sum_weights(const CombineProblem& p, const Slots& slots, int64_t token,
+                                   int top_k) {
+  const auto rows = slots.rows<float>(p.wire_weights, top_k);
+  Vec<float, 1> sum{};
+  add_terms<max_ranks, true>(sum, 1, [&](int i) {
+    return Term<float>{i < slots.count && lane() < top_k, rows.of(i) + lane(), {}};
+  });
+  if (lane() < top_k) p.out_weights[token * top_k + lane()] = sum[0];
 }
 
 // Unless it is told how many blocks will do, nvcc saves registers by loading one row at a time.
 template <class T, int TopK, int Block, bool Wide>
-__global__ void __launch_bounds__(combine_threads, 3)
+__global__ void __launch_bounds__(combine_threads, Wide && PK_CUDA && PK_SM < 100 ? 4 : 3)
     combine_kernel(const __grid_constant__ Group group, const __grid_constant__ CombineProblem p) {
   constexpr int fixed_shift = std::countr_zero(unsigned{Block});
   const int top_k = TopK ? TopK : p.top_k, shift = Block ? fixed_shift : p.block_shift;
@@ -162,30 +200,27 @@ __global__ void __launch_bounds__(combine_threads, 3)
     if (p.out_weights) poison(p.out_weights, p.tokens * top_k);
     return poison(p.out, p.tokens * p.columns);
   }
+  Place next = place_of(p, grid_warp(), top_k);
   for (unsigned span = grid_warp(); span < p.spans.count; span += grid_warps()) {
+    const Slots slots(next, group.size, p.capacity);
+    next = place_of(p, span + grid_warps(), top_k);  // It arrives while this span is summed.
     const int64_t token = span / p.spans.per_token;
     const unsigned begin = span % p.spans.per_token * p.spans.length;
-    const Slots slots(p, token, top_k, group.size);
     bfloat16* const out = p.out + token * p.columns;
-    if (p.out_weights && begin == 0 && lane() < top_k) {
-      Vec<float, 1> sum{};
-      add_terms<max_ranks, true>(sum, 1, [&](int i) {
-        return Term<float>{
-            i < slots.count, row_at<float>(slots.packed[i], p.wire_weights, top_k) + lane(), {}};
-      });
-      p.out_weights[token * top_k + lane()] = sum[0];
-    }
+    if (p.out_weights && begin == 0) sum_weights(p, slots, token, top_k);
     // FP8 takes so many instructions a byte that a slot which is not live must take none.
-    if (Wide && slots.count <= 4) {
-      sum_span<T, Wide, 0, 4>(p, slots, out, begin, shift);
-    } else if constexpr (sizeof(T) > 1 || !Wide) {
-      sum_span<T, Wide, 0, max_ranks>(p, slots, out, begin, shift);
+    if constexpr (!Wide) {
+      sum_span<T, Wide, 1, 4, 1>(p, slots, out, begin, shift);
+    } else if (slots.count <= 4) {
+      sum_span<T, Wide, 0, 4, 2>(p, slots, out, begin, shift);
+    } else if constexpr (sizeof(T) > 1) {
+      sum_span<T, Wide, 5, max_ranks, 1>(p, slots, out, begin, shift);
     } else if (slots.count == 5) {
-      sum_span<T, Wide, 5, 5>(p, slots, out, begin, shift);
+      sum_span<T, Wide, 5, 5, 2>(p, slots, out, begin, shift);
     } else if (slots.count == 6) {
-      sum_span<T, Wide, 6, 6>(p, slots, out, begin, shift);
+      sum_span<T, Wide, 6, 6, 2>(p, slots, out, begin, shift);
     } else {
-      sum_span<T, Wide, 7, max_ranks>(p, slots, out, begin, shift);
+      sum_span<T, Wide, 7, max_ranks, 1>(p, slots, out, begin, shift);
     }
   }
   finish(group);

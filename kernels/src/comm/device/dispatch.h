@@ -7,9 +7,6 @@
 
 namespace pk::kernels {
 
-/// A row of a rank: where a token went, or where a row came from.
-using Place = Vec<int32_t, 2>;
-
 struct Routes {
   /// The rank that a slot targets, or -1.
   __device__ int target(int expert, int ranks) const {

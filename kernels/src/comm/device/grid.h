@@ -56,6 +56,9 @@ struct Copy {
   int64_t bytes;
 };
 
+/// A row of a rank: where a token went, or where a row came from.
+using Place = Vec<int32_t, 2>;
+
 /// Cuts each token's row into spans, which are a warp's units of work.
 struct Spans {
   /// A warp covers `step` columns at once. Longer spans share the look-up of a token's places.
