@@ -6,7 +6,7 @@ import polykern
 import polykern_kernels as kernels
 from comm_reference import BF16
 from machines import assert_same_bits
-from ranks import Threads
+from ranks import Threads, device_of
 
 FAMILIES = ["comm", "quantize"]
 PER_RANK = 4
@@ -184,6 +184,19 @@ def test_every_number_of_live_slots(machine, block):
     with Threads(machine, 8) as ranks:
         trip = Trip(ranks, [9] * 8, 136, 8, experts=[experts] * 8, block=block, weighted=True)
         trip.combine("vec8_top8_block128" if block else "generic")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_warps_that_take_several_spans_of_any_length(machine, seed):
+    rng = np.random.default_rng(seed)
+    step, units = 8 * machine.warp_size, polykern.device(device_of(machine)).units
+    hidden = 4 * step + 8 * int(rng.integers(1, step // 8)) + (seed == 7)
+    # A span grows by a step for every 32 steps that each of the device's units has.
+    tokens = (seed % 4 + 1) * 32 * units // 5 + 1
+    with Threads(machine, 8) as ranks:
+        ranks.each(lambda rank: ranks[rank].configure(blocks=3))
+        block = [128, 256, None][seed % 3]
+        Trip(ranks, [tokens] + [1] * 7, hidden, 12, block=block, weighted=True).combine("generic")
 
 
 def test_a_slot_for_every_lane(machine):
