@@ -1,11 +1,15 @@
 import os
 import shutil
+import sys
 import tempfile
 import uuid
 
 import pytest
 
 import support
+
+# The JAX that polykern supports needs Python 3.11.
+collect_ignore = ["test_jax.py", "test_xla.py"] if sys.version_info < (3, 11) else []
 
 
 def pytest_configure(config):
