@@ -9,6 +9,8 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 python := $(VENV)/bin/python
 native := CMakeLists.txt pyproject.toml cmake/targets.json $(shell find bindings runtime -type f)
 cxx_sources = $(shell git ls-files '*.h' '*.cpp' '*.cu' '*.cuh' '*.hip' | grep -v /templates/)
+# Python 3.10 has no JAX that polykern supports, so there the module for JAX cannot be checked.
+without_jax = $(if $(findstring Python 3.10.,$(shell $(python) -V)),--exclude polykern/jax.py)
 
 .PHONY: demo test lint wheels benchmarks clean
 
@@ -27,7 +29,7 @@ test: lint $(VENV)/tools
 lint: $(VENV)/dev
 	$(python) -m ruff check .
 	$(python) -m ruff format --check .
-	$(python) -m mypy
+	$(python) -m mypy $(without_jax)
 	@$(VENV)/bin/clang-format --dry-run --Werror $(cxx_sources)
 
 wheels: $(VENV)/dev
