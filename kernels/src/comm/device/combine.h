@@ -82,10 +82,10 @@ struct CombineProblem {
   int top_k, block_shift;
 };
 
-/// The place of this lane's slot of a span's token.
-__device__ inline Place place_of(const CombineProblem& p, unsigned span, int top_k) {
-  if (span >= p.spans.count || lane() >= top_k) return {-1, -1};
-  const int* place = p.places + 2 * (int64_t{span / p.spans.per_token} * top_k + lane());
+/// The place of this lane's slot of a token.
+__device__ inline Place place_of(const CombineProblem& p, int64_t token, int top_k) {
+  if (lane() >= top_k) return {-1, -1};
+  const int* place = p.places + 2 * (token * top_k + lane());
   return {place[0], place[1]};
 }
 
@@ -200,11 +200,9 @@ __global__ void __launch_bounds__(combine_threads, Wide && PK_CUDA && PK_SM < 10
     if (p.out_weights) poison(p.out_weights, p.tokens * top_k);
     return poison(p.out, p.tokens * p.columns);
   }
-  Place next = place_of(p, grid_warp(), top_k);
   for (unsigned span = grid_warp(); span < p.spans.count; span += grid_warps()) {
-    const Slots slots(next, group.size, p.capacity);
-    next = place_of(p, span + grid_warps(), top_k);  // It arrives while this span is summed.
     const int64_t token = span / p.spans.per_token;
+    const Slots slots(place_of(p, token, top_k), group.size, p.capacity);
     const unsigned begin = span % p.spans.per_token * p.spans.length;
     bfloat16* const out = p.out + token * p.columns;
     if (p.out_weights && begin == 0) sum_weights(p, slots, token, top_k);
