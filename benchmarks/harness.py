@@ -34,6 +34,7 @@ def _flusher() -> torch.Tensor:
 
 def device_us(work: Callable[[], object], repeats: int = 20) -> float:
     """The median time on the GPU, with a cold L2."""
+    _flusher().sum()  # Its first use waits for the GPU, which would cost the host its lead.
     work()
     start = time.perf_counter()
     work()
