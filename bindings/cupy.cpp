@@ -1,5 +1,7 @@
 #include "cupy.h"
 
+#include "backend.h"
+
 namespace pk::python {
 namespace {
 
@@ -43,8 +45,11 @@ bool CupyReader::read(nb::handle object, pk_array& array) const {
   const nb::handle data = field<PyObject*>(object, data_);
   if (!known || data.is_none()) return false;
   const Pointer& pointer = field<Pointer>(data, pointer_);
-  if (!nb::handle(pointer.memory).type().is(pooled_type_) ||
-      !checked(PyObject_GetAttr(pointer.memory, identity_.ptr())).is(device_memory_)) {
+  const bool is_from_device_pool =
+      nb::handle(pointer.memory).type().is(pooled_type_) &&
+      checked(PyObject_GetAttr(pointer.memory, identity_.ptr())).is(device_memory_);
+  if (!is_from_device_pool && known->memory == PK_MEMORY_CUDA &&
+      !detail::backend(Platform::cuda).is_unmanaged(pointer.address)) {
     return false;
   }
 

@@ -1,4 +1,4 @@
-// Reads CuPy's arrays where they lie. Its __dlpack__ asks the driver about each one.
+// Reads CuPy's arrays where they lie. Its __dlpack__ costs more than the rest of a call.
 #pragma once
 
 #include "bindings.h"
@@ -10,7 +10,7 @@ class CupyReader {
   /// From what polykern._cupy.layout returns.
   explicit CupyReader(nb::handle layout);
 
-  /// False unless the array is contiguous, in the device memory of a pool, and of a learnt dtype.
+  /// False unless the array is contiguous, not in managed memory, and of a learnt dtype.
   bool read(nb::handle object, pk_array& array) const;
   /// Takes the meaning of an array's dtype, and the platform, from its DLPack description.
   void learn(nb::handle object, const pk_array& array);

@@ -31,8 +31,9 @@ def arrays():
 
     exported = []
 
-    def make(kind, size=64, dtype="float32", device=1):
-        plain = Plain(f"{'managed' if kind == 'ManagedMemory' else 'cuda'}:{device}", size, dtype)
+    def make(kind, size=64, dtype="float32", device=1, address=None):
+        place = f"{'managed' if kind == 'ManagedMemory' else 'cuda'}:{device}"
+        plain = Plain(place, size, dtype, address)
         whole = getattr(memory, kind).__new__(getattr(memory, kind))
         whole.device_id, whole.size, whole.ptr = device, 8 * size, plain.address
         pooled = memory.PooledMemory(memory._Chunk(whole, 0, whole.size, None), weakref.ref(set()))
@@ -73,9 +74,27 @@ def test_pooled_arrays_are_not_exported_once_their_dtype_is_known(lib):
 def test_other_arrays_describe_themselves(lib):
     make, exported = arrays()
     lib.fill(dense := make("Memory"))
-    for other in (dense[::2], make("ManagedMemory"), make("UnownedMemory")):
+    managed = driver.allocate("cuMemAllocManaged", 512)
+    for other in (
+        dense[::2],
+        make("ManagedMemory"),
+        make("UnownedMemory"),  # The driver does not know it.
+        make("UnownedMemory", address=managed),
+    ):
         lib.fill(other, device="cuda:1")
         assert exported[-1] is other
+
+
+@on_two_gpus
+def test_foreign_memory_is_read_directly_if_the_driver_says_that_it_is_not_managed(lib):
+    make, exported = arrays()
+    lib.fill(make("Memory"))
+    view = make("UnownedMemory", address=driver.allocate("cuMemHostAlloc", 512))
+    driver.take()
+    lib.fill(view)
+    (launch,) = driver.take().of("launch")
+    assert (launch.device, launch.params[0]) == (1, struct.pack("<Q", view.data.ptr).hex())
+    assert len(exported) == 1
 
 
 def test_an_unknown_layout_is_not_read():

@@ -244,10 +244,11 @@ def test_cupy_arrays_are_the_same_read_directly(cupy):
             assert (result.shape, result.tolist()) == (view.shape, view.tolist())
     with cupy.cuda.using_allocator(cupy.cuda.MemoryPool(cupy.cuda.malloc_managed).malloc):
         managed = cupy.full(4, 7, "float32")
-    ops().upload(managed, out := cupy.zeros(4, "float32"))
-    assert out.tolist() == [7] * 4
-    with pytest.raises(polykern.ArgumentError, match="expected an array on the host"):
-        ops().upload(out, out)
+    for view in (lambda array: array, cupy.from_dlpack):  # The latter's memory is not a pool's.
+        ops().upload(view(managed), out := view(cupy.zeros(4, "float32")))
+        assert out.tolist() == [7] * 4
+        with pytest.raises(polykern.ArgumentError, match="expected an array on the host"):
+            ops().upload(out, out)
 
 
 @gpu

@@ -25,6 +25,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual const Device& current() { return devices[0]; }
+  /// False for managed memory, and for an address that the driver does not know. CUDA alone says.
+  virtual bool is_unmanaged(void* /*memory*/) { return true; }
   virtual Context enter(const Device&) { return {}; }
   virtual void leave(int /*previous*/) noexcept {}
 

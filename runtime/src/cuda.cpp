@@ -92,11 +92,16 @@ class Cuda final : public Gpu {
     return pointer_attribute_.status(&mapped, device_pointer, memory) == 0 && mapped == memory;
   }
 
+  bool is_unmanaged(void* memory) override {
+    unsigned managed = 0;
+    return pointer_attribute_.status(&managed, is_managed, memory) == 0 && !managed;
+  }
+
  private:
   enum { warp_size = 10, units = 16, l2_bytes = 38, major = 75, minor = 76, shared_bytes = 97 };
   enum { dynamic_shared_limit = 8, non_portable_clusters = 14 };
   enum { launch_cooperative = 2, launch_cluster = 4, launch_dependent = 6 };
-  enum { device_pointer = 3 };
+  enum { device_pointer = 3, is_managed = 8 };
 
   struct Triple {
     unsigned x, y, z;

@@ -42,6 +42,13 @@ CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) {
 }
 
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr pointer) {
+  if (attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED) {
+    return started(__func__, "query", [&](Record&) {
+      const Block* block = block_at(reinterpret_cast<void*>(pointer));
+      if (!block) return invalid_value;
+      return *static_cast<unsigned*>(value) = block->memory == Memory::managed, ok;
+    });
+  }
   return in_context(__func__, "query", [&](Record&) {
     if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER) return invalid_value;
     if (!block_at(reinterpret_cast<void*>(pointer))) return invalid_value;
