@@ -1,5 +1,7 @@
 """<polykern/device.h> and the kernel built-ins behave alike on the cpu targets and on a GPU."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -202,6 +204,23 @@ def test_integer_intrinsics(run, rng):
             a * b >> 32,
             round((a & 255) / 2),
         ]
+
+
+def test_math_that_the_c_library_lacks(run, rng):
+    edges = [*np.arange(-4, 4.5, 0.5), 2**22 + 0.5, 2**23 + 1, 3e9, -3e9, np.inf, -np.inf, np.nan]
+    given = np.array([*edges, *rng.normal(0, 3, 100)], np.float32)
+    reals, wholes = np.empty((len(given), 8), np.float32), np.empty((len(given), 4), np.int32)
+    run("real_math", given, reals, wholes)
+    x = given.astype(float)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        angle = np.pi * np.fmod(x, 2)
+        expected = [1 / np.sqrt(x), 1 / np.cbrt(x), np.sin(angle), np.cos(angle)]
+    expected.append([math.erfc(-each / math.sqrt(2)) / 2 for each in x])
+    expected += [np.nan_to_num(x.clip(0, 1)), np.fmin(x, 2), np.fmax(x, 2)]
+    np.testing.assert_allclose(reals.T, expected, rtol=1e-6, atol=1e-15)
+    bounded = np.nan_to_num(x.clip(-(2**31), 2**31 - 1))
+    rounded = [rounding(bounded) for rounding in (np.rint, np.trunc, np.floor, np.ceil)]
+    np.testing.assert_array_equal(wholes.T, rounded)
 
 
 def test_compiles_for_both_vendors_at_both_warp_sizes():

@@ -77,3 +77,25 @@ void copy_tail(pk::In<int16_t, 1> from, pk::InOut<int16_t, 1> to, int loaded, in
   pk::launch<tail_kernel>({}, from.data(), to.data(), loaded, stored);
 }
 PK_EXPORT(copy_tail, "source", "out", "loaded", "stored");
+
+__global__ void math_kernel(pk::In<float, 1> in, pk::Out<float, 2> reals, pk::Out<int, 2> wholes) {
+  const int t = threadIdx.x;
+  const float x = in(t);
+  reals(t, 0) = rsqrtf(x);
+  reals(t, 1) = rcbrtf(x);
+  reals(t, 2) = sinpif(x);
+  reals(t, 3) = cospif(x);
+  reals(t, 4) = normcdff(x);
+  reals(t, 5) = __saturatef(x);
+  reals(t, 6) = min(x, 2.0f);
+  reals(t, 7) = max(2.0f, x);
+  wholes(t, 0) = __float2int_rn(x);
+  wholes(t, 1) = __float2int_rz(x);
+  wholes(t, 2) = __float2int_rd(x);
+  wholes(t, 3) = __float2int_ru(x);
+}
+
+void real_math(pk::In<float, 1> x, pk::Out<float, 2> reals, pk::Out<int, 2> wholes) {
+  pk::launch<math_kernel>({.block = x.size()}, x, reals, wholes);
+}
+PK_EXPORT(real_math, "x", "reals", "wholes");
