@@ -1,5 +1,6 @@
 // The contract between the runtime and a slice. Plain C: the two may come from different compilers
-// and releases. No exception crosses it. Within one version, structs only grow at their ends.
+// and releases. No exception crosses it. Within one version, only the runtime's own structs
+// grow, at their ends.
 #pragma once
 
 #include <stddef.h>
