@@ -45,6 +45,7 @@ bool CupyReader::read(nb::handle object, pk_array& array) const {
   const nb::handle data = field<PyObject*>(object, data_);
   if (!known || data.is_none()) return false;
   const Pointer& pointer = field<Pointer>(data, pointer_);
+  // The pool's own record is quicker to read than the driver is to ask.
   const bool is_from_device_pool =
       nb::handle(pointer.memory).type().is(pooled_type_) &&
       checked(PyObject_GetAttr(pointer.memory, identity_.ptr())).is(device_memory_);

@@ -2,16 +2,13 @@
 // so a change that this file has to follow needs a new ABI version, beside this one.
 #include <polykern/abi.h>
 
+#include <algorithm>
 #include <initializer_list>
 
 namespace {
 
 constexpr bool are(std::initializer_list<size_t> found, std::initializer_list<size_t> released) {
-  const size_t* next = released.begin();
-  for (const size_t number : found) {
-    if (next == released.end() || number != *next++) return false;
-  }
-  return next == released.end();
+  return std::ranges::equal(found, released);
 }
 
 #define AT(member) offsetof(T, member)
